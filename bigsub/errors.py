@@ -1,0 +1,21 @@
+"""Errors that a user can act on. Each message names the cause and the remedy."""
+
+
+class BigsubError(Exception):
+    """The base of every error that bigsub raises on purpose."""
+
+
+class InputError(BigsubError, ValueError):
+    """A file, an array or a setting that cannot be used as given."""
+
+
+class DamagedError(BigsubError):
+    """Stored data is missing or fails its checksum."""
+
+
+class ConflictError(BigsubError):
+    """Another writer committed first."""
+
+
+class ClusterError(BigsubError):
+    """The cluster cannot run the job."""

@@ -1,0 +1,1 @@
+"""The maths, as pure functions on frozen values. NumPy and SciPy only."""

@@ -1,0 +1,68 @@
+"""From an eigenspace to what users see: orthonormal components, variances and their bound."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigsub.subspace import lapack
+from bigsub.subspace.certificate import ErrorBound, certify
+from bigsub.subspace.eigenspace import Eigenspace
+from bigsub.subspace.stack import PANEL_COLUMNS, Rows, Stack
+from bigsub.subspace.update import Precision
+
+
+@dataclass(frozen=True)
+class Axes:
+    components: np.ndarray
+    variances: np.ndarray
+    bound: ErrorBound
+
+
+def principal_axes(space: Eigenspace, k: int) -> Axes:
+    """The leading `k` components, or as many as stand above the noise of rounding."""
+    # The rows of the basis are orthogonal only up to rounding, so decompose it once more.
+    stack = Stack([Rows(space.basis)], np.float64)
+    if Precision.DOUBLE.resolves(space.eigenvalues):
+        eigenvalues, vectors = lapack.eigh(stack.inner_products()[1])
+    else:
+        eigenvalues, vectors = lapack.right_singular(stack.triangle())
+    k = min(k, int(np.sum(eigenvalues > 0)))
+    components = stack.combine((vectors[:, :k] / np.sqrt(eigenvalues[:k])).T, np.float64)
+
+    noise = np.flatnonzero(eigenvalues[:k] <= _noise_floor(space, components))
+    rounding = space.rounding + float(eigenvalues[noise].max(initial=0))
+    if len(noise):
+        components, eigenvalues = np.delete(components, noise, 0), np.delete(eigenvalues, noise)
+    _orthonormalise(components)
+    components *= largest_entry_signs(components)[:, None]
+
+    k, unit = len(components), space.degrees_of_freedom
+    total = float(space.column_scatter.sum())
+    bound = certify(
+        eigenvalues, k, dropped=space.dropped, rounding=rounding, total=total, unit=unit
+    )
+    return Axes(components, eigenvalues[:k] / unit, bound)
+
+
+def largest_entry_signs(rows: np.ndarray) -> np.ndarray:
+    """scikit-learn's sign rule: the signs that make each row's largest entry positive."""
+    return np.array([np.copysign(1.0, row[np.argmax(np.abs(row))]) for row in rows])
+
+
+def _noise_floor(space: Eigenspace, components: np.ndarray) -> np.ndarray:
+    """The scatter that rounding the data's own numbers would leave along each component.
+
+    It is judged column by column, so that a column of small numbers is not mistaken for noise.
+    """
+    per_column = space.grain**2 * (16 * space.column_scatter + space.weight * space.mean**2 / 4)
+    # Marchenko-Pastur: the largest eigenvalue of noise exceeds the average by this factor.
+    peak = (1 + np.sqrt(len(space.mean) / max(space.count, 1))) ** 2
+    return peak * np.einsum("ij,ij,j->i", components, components, per_column)
+
+
+def _orthonormalise(rows: np.ndarray) -> None:
+    """Gram-Schmidt in place, for rows that are nearly orthonormal already."""
+    correction = np.linalg.inv(np.linalg.cholesky(rows @ rows.T))
+    for start in range(0, rows.shape[1], PANEL_COLUMNS):
+        panel = rows[:, start : start + PANEL_COLUMNS]
+        panel[:] = correction @ panel
