@@ -1,0 +1,1 @@
+"""Commits, stores and models: immutable Zarr groups behind numbered records."""

@@ -1,0 +1,124 @@
+"""The few file operations that storage needs, with the durability that commits rely on."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from zarr.abc.store import Store
+from zarr.storage import LocalStore
+
+Location = str | os.PathLike[str]
+#: An opaque name. Checked on reading, so that a manifest can never point outside its folder.
+Id = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$")]
+
+
+def new_id() -> str:
+    return secrets.token_hex(16)
+
+
+def absolute(location: Location) -> str:
+    return str(Path(location).expanduser().resolve())
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A directory, addressed by keys such as `parts/<id>`."""
+
+    root: str
+
+    @classmethod
+    def at(cls, location: Location) -> Folder:
+        return cls(absolute(location))
+
+    def __str__(self) -> str:
+        return self.root
+
+    def _path(self, key: str) -> Path:
+        return Path(self.root, key)
+
+    def list(self, key: str = "") -> list[str]:
+        try:
+            return [path.name for path in self._path(key).iterdir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def exists(self, key: str = "") -> bool:
+        return self._path(key).exists()
+
+    def is_file(self) -> bool:
+        return self._path("").is_file()
+
+    def is_writable(self) -> bool:
+        return os.access(self.root, os.W_OK)
+
+    def read(self, key: str) -> bytes:
+        return self._path(key).read_bytes()
+
+    def write(self, key: str, content: bytes) -> None:
+        """Write a file that nothing refers to yet. It is durable only after `sync`."""
+        path = self._path(key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+    def create(self, key: str, content: bytes) -> None:
+        """Durably write a whole file, or raise FileExistsError. Of many writers, one succeeds."""
+        path = self._path(key)
+        draft = path.with_name(f".{new_id()}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(content)
+            _fsync(draft)
+            path.hardlink_to(draft)
+        finally:
+            draft.unlink(missing_ok=True)
+        self._sync_parents(path)
+
+    def sync(self, key: str) -> None:
+        """Make a file or a tree durable."""
+        path = self._path(key)
+        for inside in [*path.rglob("*"), path]:
+            _fsync(inside)
+        self._sync_parents(path)
+
+    def delete(self, key: str) -> None:
+        path = self._path(key)
+        # Another writer may be deleting the same tree.
+        while path.is_dir():
+            try:
+                shutil.rmtree(path)
+            except FileNotFoundError:
+                continue
+        path.unlink(missing_ok=True)
+
+    def size(self, key: str = "") -> int:
+        total = 0
+        for folder, _, names in os.walk(self._path(key)):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    total += Path(folder, name).stat().st_size
+        return total
+
+    def zarr_store(self, key: str, *, read_only: bool) -> Store:
+        return LocalStore(self._path(key), read_only=read_only)
+
+    def _sync_parents(self, path: Path) -> None:
+        for parent in path.parents:
+            if os.access(parent, os.R_OK):
+                _fsync(parent)
+            if not parent.is_relative_to(self.root):
+                break
+
+
+def _fsync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

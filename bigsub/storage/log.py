@@ -1,0 +1,147 @@
+"""The commit protocol that stores and models share.
+
+Data and a manifest are made durable first. Then a numbered record that points to the manifest is
+created exclusively, so that of all writers who saw the same state exactly one succeeds. Readers
+take the highest number. Records are never deleted, and so hold nothing but opaque ids.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import msgspec
+
+from bigsub.errors import ConflictError, DamagedError, InputError
+from bigsub.storage.folder import Folder, Id, new_id
+from bigsub.storage.groups import checksum
+
+FORMAT = 1
+_DIRECTORIES = {"commits", "manifests", "parts", "erased", "objects", "galleries"}
+M = TypeVar("M")
+
+
+@dataclass(frozen=True)
+class Record:
+    format: int
+    kind: str
+    manifest: Id
+    checksum: str
+    #: What this commit goes on to delete. No later commit may refer to any of it.
+    discard: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Commit(Generic[M]):
+    """The state that a reader or a writer saw. Number 0, with no manifest, precedes the first."""
+
+    number: int = 0
+    manifest: M | None = None
+    manifest_id: str | None = None
+
+
+def _record_key(number: int) -> str:
+    return f"commits/{number:012d}.json"
+
+
+def _numbers(folder: Folder) -> list[int]:
+    names = folder.list("commits")
+    return sorted(int(name[:12]) for name in names if re.fullmatch(r"\d{12}\.json", name))
+
+
+def _read_record(folder: Folder, number: int) -> Record:
+    key = _record_key(number)
+    try:
+        fields = msgspec.json.decode(folder.read(key), type=dict)
+        if fields["format"] > FORMAT:
+            raise InputError(
+                f"{folder} has format {fields['format']}, and this bigsub reads up to {FORMAT}. "
+                "Upgrade bigsub."
+            )
+        return msgspec.convert(fields, Record)
+    except (FileNotFoundError, KeyError, TypeError, msgspec.DecodeError) as error:
+        raise DamagedError(f"{key} of {folder} is damaged. Restore it from a backup.") from error
+
+
+def kind_of(folder: Folder) -> str | None:
+    """Whether the folder is a "store" or a "model"; None where nothing has been committed."""
+    numbers = _numbers(folder)
+    return _read_record(folder, numbers[-1]).kind if numbers else None
+
+
+def verify_records(folder: Folder) -> None:
+    for number in range(1, max(_numbers(folder), default=0) + 1):
+        _read_record(folder, number)
+
+
+@dataclass(frozen=True)
+class Log(Generic[M]):
+    folder: Folder
+    kind: str
+    manifest_type: type[M]
+
+    def head(self) -> Commit[M]:
+        tried = None
+        while numbers := _numbers(self.folder):
+            number = numbers[-1]
+            record = _read_record(self.folder, number)
+            if record.kind != self.kind:
+                raise InputError(
+                    f"{self.folder} is a {record.kind}, not a {self.kind}. "
+                    "Check the order of the arguments."
+                )
+            key = f"manifests/{record.manifest}.json"
+            try:
+                content = self.folder.read(key)
+            except FileNotFoundError:
+                content = b""
+            if checksum(content) == record.checksum:
+                manifest = msgspec.json.decode(content, type=self.manifest_type)
+                return Commit(number, manifest, record.manifest)
+            # A newer commit may have deleted this manifest since the listing.
+            if number == tried:
+                raise DamagedError(f"{key} of {self.folder} is damaged. Restore it from a backup.")
+            tried = number
+        return Commit()
+
+    def head_for_writing(self) -> Commit[M]:
+        """The head, after checking that a first commit would not land among a user's files."""
+        head = self.head()
+        if not head.number:
+            foreign = [name for name in self.folder.list() if name not in _DIRECTORIES]
+            if self.folder.is_file() or any(not name.startswith(".") for name in foreign):
+                raise InputError(
+                    f"{self.folder} exists and is not a bigsub {self.kind}. "
+                    f"Give a new or empty folder for the {self.kind}."
+                )
+        return head
+
+    def commit(self, base: Commit[M], manifest: M, discard: Iterable[str] = ()) -> Commit[M]:
+        """Follow `base` with `manifest`, then delete the keys in `discard`.
+
+        Raises ConflictError, having changed nothing, if another writer has followed `base`.
+        """
+        manifest_id, content = new_id(), msgspec.json.encode(manifest)
+        manifest_key = f"manifests/{manifest_id}.json"
+        superseded = [f"manifests/{base.manifest_id}.json"] if base.manifest_id else []
+        doomed = tuple(sorted({*discard, *superseded}))
+        record = Record(FORMAT, self.kind, manifest_id, checksum(content), doomed)
+        self.folder.write(manifest_key, content)
+        self.folder.sync(manifest_key)
+        try:
+            self.folder.create(_record_key(base.number + 1), msgspec.json.encode(record))
+        except FileExistsError:
+            # A request that was retried can find its own record.
+            if _read_record(self.folder, base.number + 1) != record:
+                self.folder.delete(manifest_key)
+                raise ConflictError(f"Another process wrote to {self.folder} first.") from None
+        for key in doomed:
+            self.folder.delete(key)
+        return Commit(base.number + 1, manifest, manifest_id)
+
+    def discarded(self, after: int, until: int) -> set[str]:
+        """The keys that commits `after + 1` to `until` condemned."""
+        records = (_read_record(self.folder, n) for n in range(after + 1, until + 1))
+        return {key for record in records for key in record.discard}

@@ -1,0 +1,80 @@
+"""The rows of a part, and the hashes by which an image is known."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from bigsub.storage.folder import Folder, new_id
+from bigsub.storage.groups import Group, GroupWriter
+from bigsub.storage.manifest import part_key
+
+#: Hashes are 16 bytes. In a part they are two uint64 columns.
+HASH = np.dtype("S16")
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: np.ndarray
+    labels: np.ndarray
+    names: np.ndarray
+    #: The identity of each image: a hash of its content, then one of its name and content.
+    keys: np.ndarray
+    #: A hash of the file's name, size and times, by which a later ingest skips it unread.
+    stamps: np.ndarray
+    #: A hash of the pixels alone, which finds one picture under two names.
+    digests: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Batch:
+        return Batch(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def joining(cls, batches: Sequence[Batch]) -> Batch:
+        columns = ([getattr(batch, field.name) for batch in batches] for field in fields(cls))
+        return cls(*map(np.concatenate, columns))
+
+
+def image_key(salt: str, name: str, content_hash: bytes) -> bytes:
+    salted = hashlib.blake2b(salt.encode() + content_hash, digest_size=8).digest()
+    return salted + hashlib.blake2b(salted + name.encode(), digest_size=8).digest()
+
+
+def stamp_hash(salt: str, name: str, stamp: str) -> bytes:
+    return hashlib.blake2b(f"{salt}\0{name}\0{stamp}".encode(), digest_size=16).digest()
+
+
+def as_columns(hashes: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(hashes, HASH).view("<u8").reshape(-1, 2)
+
+
+def as_hashes(columns: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(columns, "<u8").view(HASH).reshape(-1)
+
+
+def write_part(folder: Folder, batch: Batch) -> str:
+    part_id = new_id()
+    writer = GroupWriter(folder, part_key(part_id))
+    writer.add("images", batch.images)
+    writer.add("labels", batch.labels)
+    writer.add("names", batch.names)
+    writer.add("keys", as_columns(batch.keys))
+    writer.add("stamps", as_columns(batch.stamps))
+    writer.add("digests", batch.digests)
+    writer.finish()
+    return part_id
+
+
+def open_part(folder: Folder, part_id: str) -> Group:
+    return Group(folder, part_key(part_id))
+
+
+def read_part(folder: Folder, part_id: str) -> Batch:
+    part = open_part(folder, part_id)
+    hashes = as_hashes(part["keys"][:]), as_hashes(part["stamps"][:]), part["digests"][:]
+    return Batch(part["images"][:], part["labels"][:], part["names"][:], *hashes)
