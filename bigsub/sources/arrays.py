@@ -1,0 +1,122 @@
+"""Any array whose first axis counts images, read where it lies."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from bigsub.dataset import SLAB_BYTES, TEXT, UNLABELLED, Dataset, ImageFormat, take
+from bigsub.ids import IdSet
+from bigsub.sources.lazy import Hdf5Array, NpyArray, ZarrArray
+
+#: Chunks that span more rows than fit in this are read more than once.
+MAX_SLAB_BYTES = 128 << 20
+#: Shorter rows are those of a table.
+LEAST_PIXELS = 64
+SAMPLE_WINDOWS = 32
+WINDOW_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class ArrayData(Dataset):
+    array: Any
+    format: ImageFormat
+    ids: IdSet
+    #: The id of the array's first row.
+    first_id: int = 0
+    title: str = "row"
+    #: One for each of `ids`.
+    label_values: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, array: Any) -> ArrayData:
+        dtype = np.dtype(array.dtype).name
+        stored = ImageFormat(tuple(array.shape[1:]), dtype, white=255 if dtype == "uint8" else None)
+        return cls(array, stored, IdSet.span(0, array.shape[0]))
+
+    def with_scale(self) -> ArrayData:
+        """With the value of white, as far as the first rows show it."""
+        if self.format.white or self.format.n_features < LEAST_PIXELS:
+            return self
+        first = next(self.slabs())
+        values = first[np.isfinite(first)]
+        low, high = float(values.min(initial=0)), float(values.max(initial=0))
+        # Resampling overshoots a little, and even a dark picture has something bright in it.
+        fitting = (w for w in (1, 255) if -w / 8 <= low and w / 8 < high <= 1.25 * w)
+        return replace(self, format=replace(self.format, white=next(fitting, None)))
+
+    @property
+    def chunk_rows(self) -> int:
+        chunks = self.array.chunksize if self._is_graph else getattr(self.array, "chunks", None)
+        most = max(MAX_SLAB_BYTES // self.format.row_bytes, 1)
+        return max(min(chunks[0], most), 1) if chunks else 1
+
+    @property
+    def slab_bytes(self) -> int:
+        return 3 * self._slab_rows * self.format.row_bytes
+
+    @property
+    def is_portable(self) -> bool:
+        return self._is_graph or isinstance(self.array, NpyArray | Hdf5Array | ZarrArray)
+
+    def for_dask(self) -> Any:
+        if not self._is_graph:
+            return self
+        import dask
+
+        return dask.delayed(replace(self, array=None)._holding, traverse=False)(self.array)
+
+    def select(self, ids: IdSet) -> ArrayData:
+        labels = self.label_values
+        if labels is not None:
+            labels = labels[self.ids.positions(ids).array()]
+        if not self._is_graph or not ids:
+            return replace(self, ids=ids, label_values=labels)
+        array = self.array[ids.start - self.first_id : ids.stop - self.first_id]
+        return replace(self, array=array, ids=ids, first_id=ids.start, label_values=labels)
+
+    def slabs(self) -> Iterator[np.ndarray]:
+        for slab in take(self.array, self.ids.shifted(-self.first_id), self._slab_rows):
+            if self._is_graph:
+                slab = slab.compute(scheduler="synchronous")  # type: ignore[attr-defined]
+            if hasattr(slab, "toarray"):
+                slab = slab.toarray()
+            yield np.asarray(slab, self.format.dtype).reshape(len(slab), -1)
+
+    def labels(self) -> np.ndarray:
+        if self.label_values is None:
+            return np.full(len(self), UNLABELLED, TEXT)
+        return self.label_values
+
+    def names(self) -> np.ndarray:
+        return np.array([f"{self.title}:{row}" for row in self.ids.array().tolist()], TEXT)
+
+    def sample(self) -> IdSet:
+        """Windows of rows from the first to the last: all of them, up to 32 MiB."""
+        rows = max(WINDOW_BYTES // self.format.row_bytes, 1)
+        # A window costs its whole slab, so large chunks get few.
+        windows = max(SAMPLE_WINDOWS * SLAB_BYTES * 3 // self.slab_bytes, 2)
+        starts = np.linspace(self.ids.start, max(self.ids.stop - rows, 0), windows).astype(int)
+        return IdSet.joining((start, start + rows) for start in starts) & self.ids
+
+    def fingerprint(self, sample: IdSet) -> str:
+        digest = xxhash.xxh3_128(f"{self.format.shape} {self.format.dtype}".encode())
+        for slab in self.select(sample).slabs():
+            digest.update(np.ascontiguousarray(slab).data)
+        return digest.hexdigest()
+
+    @property
+    def _is_graph(self) -> bool:
+        return "dask.array" in sys.modules and hasattr(self.array, "__dask_graph__")
+
+    @property
+    def _slab_rows(self) -> int:
+        return self.chunk_rows * max(SLAB_BYTES // (self.chunk_rows * self.format.row_bytes), 1)
+
+    def _holding(self, array: np.ndarray) -> ArrayData:
+        return replace(self, array=array)

@@ -1,0 +1,112 @@
+"""Bringing rows of one format to another, or saying why that cannot be done."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigsub.dataset import Dataset, ImageFormat
+from bigsub.errors import InputError
+from bigsub.ids import IdSet
+from bigsub.sources.views import View
+
+
+def check_comparable(given: ImageFormat, wanted: ImageFormat, title: str, example: str) -> None:
+    """Raise unless `conform` can bring the rows of `title` to the format of `example`."""
+    if not _same_shape(given, wanted) and not (wanted.resize and len(given.shape) > 1):
+        raise InputError(
+            f"The images of {title} are {given.size}, but {example} is {wanted.size}. "
+            "Ingest them with --size, so that all have one size."
+        )
+    if given.equalize and not wanted.equalize:
+        raise InputError(f"{title} is equalised and {example} is not. Ingest both the same way.")
+    unknown_target = given.dtype == "uint8" and wanted.white is None and len(wanted.shape) > 1
+    if unknown_target or (_needs_redrawing(given, wanted) and given.white is None):
+        raise _scale_error(title, example)
+
+
+def check_storable(given: ImageFormat, stored: ImageFormat, title: str, example: str) -> None:
+    check_comparable(given, stored, title, example)
+    if (given.white is None) != (stored.white is None) and len(stored.shape) > 1:
+        raise _scale_error(title, example)
+
+
+def conform(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.ndarray:
+    """Flat rows with the size, the preprocessing and the scale of `wanted`."""
+    if _needs_redrawing(given, wanted):
+        return _redrawn(rows, given, wanted)
+    if not _rescales(given, wanted):
+        return rows
+    scaled = rows.astype(np.float64) * (wanted.white or 1) / (given.white or 1)
+    return in_type(scaled, wanted, "")
+
+
+def in_type(rows: np.ndarray, stored: ImageFormat, title: str) -> np.ndarray:
+    dtype = np.dtype(stored.dtype)
+    if dtype.kind == "f" or np.can_cast(rows.dtype, dtype):
+        return rows.astype(dtype, copy=False)
+    if stored.white:
+        return np.rint(rows).clip(0, stored.white).astype(dtype)
+    with np.errstate(invalid="ignore"):
+        converted = rows.astype(dtype)
+    if (converted != rows).any():
+        raise InputError(
+            f"The values of {title} do not fit a store of {dtype}. Ingest them into a new store."
+        )
+    return converted
+
+
+def conformed(data: Dataset, wanted: ImageFormat, title: str, example: str) -> Dataset:
+    check_comparable(data.format, wanted, title, example)
+    if _needs_redrawing(data.format, wanted) or _rescales(data.format, wanted):
+        return _Conformed(data, wanted, data.ids)
+    return data
+
+
+@dataclass(frozen=True)
+class _Conformed(View):
+    @property
+    def slab_bytes(self) -> int:
+        return 4 * self.inner.slab_bytes
+
+    def select(self, ids: IdSet) -> _Conformed:
+        return replace(self, inner=self.inner.select(ids), ids=ids)
+
+    def slabs(self) -> Iterator[np.ndarray]:
+        blocks = self.inner.blocks(max(self.inner.chunk_rows, 64))
+        return (conform(block, self.inner.format, self.format) for block in blocks)
+
+
+def _same_shape(given: ImageFormat, wanted: ImageFormat) -> bool:
+    flat = 1 in (len(given.shape), len(wanted.shape))
+    return given.n_features == wanted.n_features if flat else given.shape == wanted.shape
+
+
+def _needs_redrawing(given: ImageFormat, wanted: ImageFormat) -> bool:
+    return not _same_shape(given, wanted) or (wanted.equalize and not given.equalize)
+
+
+def _rescales(given: ImageFormat, wanted: ImageFormat) -> bool:
+    return bool(given.white and wanted.white and given.white != wanted.white)
+
+
+def _redrawn(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.ndarray:
+    from PIL import Image
+
+    from bigsub.sources.images import prepare
+
+    shape = wanted.shape if _same_shape(given, wanted) else given.shape
+    out = np.empty((len(rows), wanted.n_features), wanted.dtype)
+    for number, row in enumerate(rows):
+        greys = np.rint(row * (255 / (given.white or 255))).clip(0, 255).astype(np.uint8)
+        out[number] = prepare(Image.fromarray(greys.reshape(shape)), wanted).ravel()
+    return out
+
+
+def _scale_error(title: str, example: str) -> InputError:
+    return InputError(
+        f"{title} and {example} are not on one scale: one of them runs neither from 0 to 255 nor "
+        "from 0 to 1. Scale it to one of those ranges."
+    )

@@ -1,0 +1,157 @@
+"""Who is in each image. Labels are always text."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bigsub.dataset import TEXT, UNLABELLED, as_labels
+from bigsub.errors import InputError
+from bigsub.sources.cells import Sheet, read_sheet
+from bigsub.sources.names import AMBIGUOUS, NameIndex
+
+LABEL_HEADINGS = (
+    *("label", "labels", "person", "identity", "subject", "class", "target", "person id"),
+    *("subject id", "class id", "class name", "category", "species"),
+)
+#: Tried in order on a file's name without its extension.
+_FILENAME_RULES = (
+    re.compile(r"(.+?)[_ ]+\(?\d+\)?"),  # AJ_Cook_0001, Ann (2)
+    re.compile(r"([^\W_]*\d)[_.-].*"),  # yaleB11_P00A+000E-20, subject01.glasses
+    re.compile(r"(.+)[.-]\d+"),  # mary-jane-01
+)
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """`rule` is "folder", "filename", "none", an array's name or a file. None is the default."""
+
+    rule: str | None = None
+    pattern: str | None = None
+    column: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.pattern is None:
+            return
+        if self.rule not in (None, "filename"):
+            raise InputError(f"Give --label-pattern or --labels {self.rule}, not both.")
+        try:
+            re.compile(self.pattern)
+        except re.error as error:
+            raise InputError(f"--label-pattern is no regular expression: {error}.") from None
+
+    @property
+    def from_folders(self) -> bool:
+        return self.pattern is None and self.rule in (None, "folder")
+
+    def of_files(self, names: np.ndarray, top_folder: str) -> np.ndarray:
+        if self.pattern is not None:
+            labels = [_by_pattern(name, self.pattern) for name in names]
+        elif self.from_folders:
+            labels = [f"{top_folder}/{name}".split("/")[-2] for name in names]
+        elif self.rule == "filename":
+            labels = [label_in_filename(name) for name in names]
+        elif self.rule == "none":
+            labels = [UNLABELLED] * len(names)
+        else:
+            return _by_name(read_sheet(self._file("folder, filename, none")), names, self.column)
+        return np.array(labels, TEXT)
+
+    def of_rows(self, n_rows: int) -> np.ndarray:
+        """From a file with one label for each row of an array."""
+        path = self._file("none, an array beside the images")
+        if path.suffix.lower() == ".npy":
+            return row_labels(_load_npy(path), n_rows, str(path))
+        sheet = read_sheet(path)
+        # Among labels such as "chair" and "person", only the count tells a heading from a label.
+        has_spare_rows = len(sheet.rows) != n_rows
+        heading = sheet.find([self.column] if self.column else LABEL_HEADINGS)
+        if heading and (has_spare_rows or self.column or sheet.width > 1):
+            labels = sheet.below(heading[0]).column(heading[1])
+        elif self.column or sheet.width > 1:
+            raise _which_column(sheet, self.column)
+        else:
+            labels = sheet.column(0)
+        return row_labels(np.array(labels, TEXT), n_rows, str(path))
+
+    def _file(self, choices: str) -> Path:
+        path = Path(str(self.rule)).expanduser()
+        if not path.is_file():
+            raise InputError(f"--labels takes {choices} or a file, and there is no {self.rule}.")
+        return path
+
+
+def label_in_filename(name: str) -> str:
+    filename = name.rpartition("/")[2]
+    stem = filename.rpartition(".")[0] or filename
+    return next((found[1] for rule in _FILENAME_RULES if (found := rule.fullmatch(stem))), stem)
+
+
+def row_labels(values: np.ndarray, n_rows: int, where: str) -> np.ndarray:
+    if values.size != n_rows or (values.ndim > 1 and n_rows not in values.shape):
+        count = "x".join(map(str, values.shape))
+        raise InputError(
+            f"{where} holds {count} labels for {n_rows} images. It needs one for each, in order, "
+            "under the heading 'label' if it has a heading."
+        )
+    return as_labels(values.ravel())
+
+
+def _load_npy(path: Path) -> np.ndarray:
+    try:
+        return np.load(path, allow_pickle=False)
+    except (ValueError, EOFError) as error:
+        raise InputError(
+            f"{path} cannot be read ({error}). Save the labels as numbers or with astype(str)."
+        ) from None
+
+
+def _by_pattern(name: str, pattern: str) -> str:
+    """The first group of a match in the file's name, or failing that in its path."""
+    found = re.search(pattern, name.rpartition("/")[2]) or re.search(pattern, name)
+    return (found[1 if found.re.groups else 0] or UNLABELLED) if found else UNLABELLED
+
+
+def _by_name(sheet: Sheet, names: np.ndarray, column: str | None) -> np.ndarray:
+    index = NameIndex(names)
+    found = [np.array([index.find(cell) for cell in sheet.column(c)]) for c in range(sheet.width)]
+    name_column = max(range(sheet.width), key=lambda c: len(np.unique(found[c][found[c] >= 0])))
+    if sheet.width < 2 or not (found[name_column] >= 0).any():
+        raise InputError(
+            f"{sheet.path} needs a column of image names, such as {names[0] if len(names) else ''}"
+            ", and a column of labels, with a comma, semicolon or tab between them."
+        )
+    if sheet.width == 2 and not column:
+        label_column = 1 - name_column
+    elif heading := sheet.find([column] if column else LABEL_HEADINGS):
+        label_column = heading[1]
+    else:
+        raise _which_column(sheet, column)
+
+    labels = np.full(len(names), UNLABELLED, TEXT)
+    for row, position in zip(sheet.rows, found[name_column], strict=True):
+        name, label = row.cells[name_column], row.cells[label_column]
+        if position == AMBIGUOUS:
+            raise InputError(
+                f"Line {row.line} of {sheet.path}: several images are called {name}. "
+                "Give its folder too."
+            )
+        if position >= 0 and label:
+            if labels[position] not in (UNLABELLED, label):
+                raise InputError(
+                    f"Line {row.line} of {sheet.path} calls {name} {label}, and an earlier line "
+                    f"calls it {labels[position]}. Keep one of them."
+                )
+            labels[position] = label
+    return labels
+
+
+def _which_column(sheet: Sheet, column: str | None) -> InputError:
+    problem = f"has no column {column}" if column else "has several columns"
+    return InputError(
+        f"{sheet.path} {problem}. Name the one that holds the labels with --label-column; "
+        f"its first row is: {', '.join(sheet.rows[0].cells[:12])}."
+    )

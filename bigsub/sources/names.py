@@ -1,0 +1,42 @@
+"""Finding the image that a line of a user's file speaks of."""
+
+import unicodedata
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+ABSENT, AMBIGUOUS = -1, -2
+
+
+class NameIndex:
+    """Finds images by their path, by a longer or shorter form of it, or without the extension."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._whole: dict[str, int] = {}
+        self._loose: dict[str, int] = {}
+        for position, name in enumerate(names):
+            name = _normal(name)
+            _enter(self._whole, name, position)
+            for tail in _tails(name.casefold()):
+                _enter(self._loose, tail, position)
+                _enter(self._loose, tail.removesuffix(PurePosixPath(tail).suffix), position)
+
+    def find(self, name: str) -> int:
+        """The image's position, or ABSENT, or AMBIGUOUS."""
+        name = _normal(name)
+        for tail in _tails(name):
+            if tail in self._whole:
+                return self._whole[tail]
+        return self._loose.get(name.casefold(), ABSENT)
+
+
+def _normal(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+
+
+def _tails(name: str) -> list[str]:
+    parts = name.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _enter(index: dict[str, int], key: str, position: int) -> None:
+    index[key] = position if index.get(key, position) == position else AMBIGUOUS
