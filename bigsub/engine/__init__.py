@@ -1,0 +1,1 @@
+"""Plans runs, hands them to workers and absorbs the results in order."""

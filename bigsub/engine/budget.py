@@ -1,0 +1,49 @@
+"""How much fits in memory."""
+
+from dataclasses import dataclass
+
+from bigsub.errors import InputError
+
+#: Python, the libraries and the local scheduler.
+BASELINE_BYTES = 200 << 20
+
+
+@dataclass(frozen=True)
+class Needs:
+    coordinator: int
+    #: One task, with its result.
+    task: int
+
+
+@dataclass(frozen=True)
+class Budget:
+    #: The most that one machine may use.
+    total: int
+    #: Whether the tasks run on other machines than the coordinator.
+    remote: bool = False
+
+    def least(self, needs: Needs) -> int:
+        if self.remote:
+            return BASELINE_BYTES + max(needs.coordinator, needs.task)
+        return BASELINE_BYTES + needs.coordinator + needs.task
+
+    def fits(self, needs: Needs) -> bool:
+        return self.least(needs) <= self.total
+
+    def slots(self, needs: Needs) -> int:
+        """How many tasks may be under way at once."""
+        if not self.fits(needs):
+            raise InputError(
+                f"This needs about {show_bytes(self.least(needs))} of memory, and may use "
+                f"{show_bytes(self.total)}. Raise --memory, or use fewer components, a smaller "
+                "block size or smaller images."
+            )
+        spare = self.total - BASELINE_BYTES - needs.coordinator
+        return max(spare // max(needs.task // (4 if self.remote else 1), 1), 1)
+
+
+def show_bytes(count: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if count >= size:
+            return f"{count / size:.3g} {unit}" if count < 999.5 * size else f"1000 {unit}"
+    return f"{count / 1e3:.0f} kB"

@@ -1,0 +1,106 @@
+"""Where a command computes."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from bigsub.dataset import Dataset
+from bigsub.engine.blas import one_blas_thread
+from bigsub.engine.budget import Budget
+from bigsub.engine.pools import process_pool, thread_pool
+from bigsub.engine.runner import Pool, Runner
+from bigsub.errors import InputError
+from bigsub.methods.checks import check_count
+from bigsub.storage.folder import Location
+
+
+@dataclass(frozen=True)
+class Compute:
+    """A local cluster of `workers`, or the cluster at `scheduler` or in `scheduler_file`.
+
+    `memory`, in bytes or as text such as "4GB", is the most that one machine may use.
+    """
+
+    workers: int | None = None
+    scheduler: str | None = None
+    scheduler_file: Location | None = None
+    memory: int | str | None = None
+
+    def __post_init__(self) -> None:
+        check_count("--workers", self.workers)
+        if sum(way is not None for way in (self.workers, self.scheduler, self.scheduler_file)) > 1:
+            raise InputError("Give only one of --workers, --scheduler and --scheduler-file.")
+        if self.scheduler_file is not None and not Path(self.scheduler_file).is_file():
+            raise InputError(f"There is no scheduler file {self.scheduler_file}.")
+        _ = self.budget
+
+    @property
+    def is_remote(self) -> bool:
+        return self.scheduler is not None or self.scheduler_file is not None
+
+    @property
+    def budget(self) -> Budget:
+        total = _default_memory() if self.memory is None else _parse_size(self.memory)
+        return Budget(total, self.is_remote)
+
+    def runner(self) -> Runner:
+        runner = Runner(self._cluster, self.budget)
+        runner.enter_context(one_blas_thread())
+        return runner
+
+    def decoder(self, *, worth_processes: bool) -> Runner:
+        """Decoding images holds the interpreter lock, so it needs processes."""
+        if self.is_remote:
+            return self.runner()
+        workers = self.workers or _cores()
+        start = partial(process_pool, workers) if worth_processes and workers > 1 else None
+        return Runner(start, self.budget)
+
+    def _cluster(self, resources: ExitStack) -> Pool:
+        from bigsub.engine import cluster
+
+        if not self.is_remote:
+            return cluster.local_cluster(self.workers or _cores(), resources)
+        file = None if self.scheduler_file is None else str(self.scheduler_file)
+        return cluster.remote_cluster(self.scheduler, file, resources)
+
+
+def ambient_runner(data: Dataset) -> Runner:
+    """For the estimators: the active Dask client if the data is lazy, and threads otherwise."""
+    if data.is_portable and (distributed := sys.modules.get("distributed")):
+        try:
+            client = distributed.default_client()
+        except ValueError:
+            pass
+        else:
+            from bigsub.engine.cluster import DaskPool
+
+            return Runner(lambda _: DaskPool.of(client), Budget(_default_memory(), remote=True))
+    return Runner(partial(thread_pool, _cores()), Budget(_default_memory()))
+
+
+@cache
+def _cores() -> int:
+    from loky import cpu_count
+
+    return cpu_count()
+
+
+@cache
+def _default_memory() -> int:
+    import psutil
+
+    return int(0.75 * psutil.virtual_memory().total)
+
+
+def _parse_size(size: int | str) -> int:
+    from dask.utils import parse_bytes
+
+    try:
+        return parse_bytes(size.replace(",", ".") if isinstance(size, str) else size)
+    except ValueError:
+        raise InputError(f"--memory takes a size such as 4GB or 512MiB, not {size!r}.") from None

@@ -1,0 +1,162 @@
+"""The DATA of a command, and the pin by which a model finds and recognises it again."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from bigsub.dataset import Dataset
+from bigsub.errors import InputError
+from bigsub.ids import IdSet
+from bigsub.sources.array_files import is_array_file, open_array_file
+from bigsub.sources.arrays import ArrayData
+from bigsub.sources.labels import Labelling
+from bigsub.storage.folder import Folder, Location, absolute
+from bigsub.storage.groups import checksum
+from bigsub.storage.log import kind_of
+from bigsub.storage.model import Pin
+from bigsub.storage.store import Store, open_store
+
+
+@dataclass(frozen=True)
+class Data:
+    """A store, or an array that is read where it lies.
+
+    `dataset` names the array within a file, `labels` an array beside it or a file, and `rows`
+    a range such as "0:1000".
+    """
+
+    path: Location
+    dataset: str | None = None
+    labels: Location | None = None
+    rows: str | None = None
+
+
+@dataclass(frozen=True)
+class OpenStore:
+    store: Store
+    rows: Dataset
+
+    @property
+    def path(self) -> str:
+        return self.store.rows.folder.root
+
+    def pin(self, ids: IdSet) -> Pin:
+        latest = self.store.history[-1]
+        return Pin(self.path, ids, latest.token, store_version=latest.version)
+
+    def continues(self, pin: Pin) -> bool:
+        return any(change.token == pin.token for change in self.store.history)
+
+    def identity(self) -> str:
+        return checksum(f"{self.store.history[-1].token} {self.rows.ids}".encode())
+
+
+@dataclass(frozen=True)
+class OpenArray:
+    given: Data
+    whole: ArrayData
+    rows: ArrayData
+
+    @property
+    def path(self) -> str:
+        return absolute(self.given.path)
+
+    def pin(self, ids: IdSet) -> Pin:
+        rows = self.whole.select(ids)
+        sample, labels = rows.sample(), str(self.given.labels or "")
+        return Pin(
+            self.path,
+            ids,
+            rows.fingerprint(sample),
+            sample=sample,
+            dataset=self.given.dataset,
+            labels=absolute(labels) if Path(labels).is_file() else labels or None,
+            labels_hash=_hash(rows.labels()),
+        )
+
+    def continues(self, pin: Pin) -> bool:
+        if pin.sample is None or pin.ids - self.whole.ids:
+            return False
+        return self.whole.fingerprint(pin.sample) == pin.token
+
+    def identity(self) -> str:
+        content = self.rows.fingerprint(self.rows.sample())
+        described = f"{self.whole.title} {content} {self.rows.ids} {_hash(self.rows.labels())}"
+        return checksum(described.encode())
+
+
+Opened = OpenStore | OpenArray
+
+
+def open_data(data: Location | Data | Store, like: Pin | None = None) -> Opened:
+    """Open DATA. If it is the array of `like`, options that are not given are that pin's."""
+    if isinstance(data, Store):
+        return OpenStore(data, data.rows)
+    data = data if isinstance(data, Data) else Data(data)
+    folder, path = Folder.at(data.path), Path(data.path).expanduser()
+    opened: Opened
+    if kind_of(folder):
+        if data.dataset or data.labels:
+            raise InputError(
+                f"{data.path} is a store and has its own labels. --dataset and --labels are for "
+                "arrays; to change a store's labels, ingest its source again with --labels."
+            )
+        store = open_store(data.path)
+        opened = OpenStore(store, store.rows.select(_chosen(store.rows.ids, data.rows)))
+    elif not path.exists():
+        raise InputError(f"There is no {data.path}. Make a store with `bigsub ingest`.")
+    elif is_array_file(path):
+        if like and like.path == folder.root:
+            dataset, labels = data.dataset or like.dataset, data.labels or like.labels
+            data = replace(data, dataset=dataset, labels=labels)
+        labelling = Labelling(None if data.labels is None else str(data.labels))
+        whole = open_array_file(Path(folder.root), data.dataset, labelling)
+        opened = OpenArray(data, whole, whole.select(_chosen(whole.ids, data.rows)))
+    else:
+        raise InputError(
+            f"{data.path} is no store, Zarr array, HDF5 file or .npy file. "
+            f"Make a store of it first: bigsub ingest {data.path} STORE"
+        )
+    if not len(opened.rows):
+        raise InputError(f"{data.path} holds no images{f' in rows {data.rows}' * bool(data.rows)}.")
+    return opened
+
+
+def open_pinned(pin: Pin, model: Folder) -> Opened:
+    """The rows that a model was fitted on, where they were or where they have moved with it."""
+    problem = "is no longer there"
+    for path in dict.fromkeys([pin.path, absolute(Path(model.root, pin.relative_path))]):
+        if not Folder.at(path).exists():
+            continue
+        problem = "has changed since"
+        opened = open_data(Data(path, pin.dataset, pin.labels))
+        if not opened.continues(pin):
+            continue
+        if isinstance(opened, OpenArray):
+            return replace(opened, rows=opened.whole.select(pin.ids))
+        store = open_store(path, version=pin.store_version)
+        return OpenStore(store, store.rows.select(pin.ids & store.rows.ids))
+    raise InputError(
+        f"{model} was fitted on {pin.path}, which {problem}. If it has moved, run `bigsub fit` "
+        "with its new place; or give --gallery."
+    )
+
+
+def _chosen(ids: IdSet, rows: str | None) -> IdSet:
+    if rows is None:
+        return ids
+    if not (found := re.fullmatch(r"\s*(-?\d+)?\s*:\s*(-?\d+)?\s*", rows)):
+        raise InputError(f"--rows takes a range such as 0:1000 or 1000:, not {rows!r}.")
+    bounds = [None if bound is None else int(bound) for bound in found.groups()]
+    if any(abs(bound or 0) > len(ids) for bound in bounds):
+        raise InputError(f"--rows {rows} goes beyond the {len(ids):,} rows that there are.")
+    start, stop, _ = slice(*bounds).indices(len(ids))
+    return ids.at(IdSet.span(start, stop))
+
+
+def _hash(labels: np.ndarray) -> str:
+    return checksum("\0".join(labels.tolist()).encode())

@@ -1,0 +1,102 @@
+"""The fold schedule: tasks summarise runs, and the coordinator merges the summaries in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bigsub.engine.job import Job
+from bigsub.engine.plan import Plan, fold_needs, plan_fold, segment_rows
+from bigsub.ids import IdSet
+from bigsub.methods.folding import Folding
+from bigsub.storage.folder import Id
+from bigsub.subspace.eigenspace import Eigenspace, merge
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Consecutive runs whose summary is stored, so that a removal elsewhere leaves it be."""
+
+    ids: IdSet
+    summary: Id
+
+
+@dataclass(frozen=True)
+class Fold:
+    ids: IdSet
+    segments: tuple[Segment, ...]
+    #: The merge of all segments.
+    sealed: Eigenspace
+    #: The rows since the last segment.
+    open: Eigenspace
+    plan: Plan | None = None
+
+    @classmethod
+    def of(cls, space: Eigenspace, ids: IdSet) -> Fold:
+        return cls(ids, (), space.emptied(), space)
+
+    @property
+    def uses(self) -> tuple[str, ...]:
+        return tuple(segment.summary for segment in self.segments)
+
+    def whole(self, folding: Folding) -> Eigenspace:
+        return merge(self.sealed, self.open, folding.recipe)
+
+
+def empty_fold(folding: Folding, job: Job) -> Fold:
+    space = Eigenspace.empty(folding.width(job.data.format))
+    if folding.recipe.center == "fixed":
+        plan = plan_fold(folding, job.data, 0, job.runner.budget)
+        first = folding.rows(next(job.data.blocks(plan.block_rows)))
+        space = replace(space, mean=first.mean(axis=0, dtype=np.float64))
+    return Fold.of(space, IdSet())
+
+
+def catch_up(fold: Fold, folding: Folding, job: Job) -> Iterator[Fold]:
+    """The states on the way to having absorbed all of the job's data."""
+    while new := job.data.ids - fold.ids:
+        if fold.plan is not None and not fold.plan.ids - new:
+            states = _follow(fold, fold.plan, folding, job)
+        else:
+            plan = plan_fold(folding, job.data.select(new), len(fold.ids), job.runner.budget)
+            states = (_follow if len(new) > plan.run_rows else _extend)(fold, plan, folding, job)
+        for fold in states:
+            yield fold
+
+
+def _follow(fold: Fold, plan: Plan, folding: Folding, job: Job) -> Iterator[Fold]:
+    needs = fold_needs(folding, job.data.select(plan.ids), len(fold.ids), plan.block_rows)
+    task = partial(folding.absorb_run, fold.open.emptied(), plan.block_rows)
+    for ids, summary in job.over_runs("fit", task, plan.ids, plan.run_rows, needs):
+        plan = replace(plan, ids=plan.ids - ids)
+        space = merge(fold.open, summary, folding.recipe)
+        fold = replace(fold, ids=fold.ids | ids, open=space, plan=plan if plan.ids else None)
+        fold = _seal_if_full(fold, folding, job)
+        yield fold
+
+
+def _extend(fold: Fold, plan: Plan, folding: Folding, job: Job) -> Iterator[Fold]:
+    """A single run goes straight into the open summary, which saves a merge and its error."""
+    run = job.data.select(plan.ids)
+    task = partial(folding.absorb_run, fold.open, plan.block_rows)
+    job.progress("fit", 0, len(run))
+    space = job.runner.call(task, run, fold_needs(folding, run, len(fold.ids), plan.block_rows))
+    job.rows_read += len(run)
+    job.progress("fit", len(run), len(run))
+    yield _seal_if_full(replace(fold, ids=fold.ids | run.ids, open=space), folding, job)
+
+
+def _seal_if_full(fold: Fold, folding: Folding, job: Job) -> Fold:
+    if job.objects is None or fold.open.count < 0.9 * segment_rows(folding, job.data):
+        return fold
+    ids = fold.ids - IdSet.union(segment.ids for segment in fold.segments)
+    segment = Segment(ids, job.objects.write(fold.open))
+    return replace(
+        fold,
+        segments=(*fold.segments, segment),
+        sealed=fold.whole(folding),
+        open=fold.open.emptied(),
+    )

@@ -1,0 +1,40 @@
+"""One call to learn from some data."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bigsub.dataset import Dataset
+from bigsub.engine.budget import Needs
+from bigsub.engine.runner import Runner
+from bigsub.ids import IdSet
+from bigsub.progress import Progress, silent
+from bigsub.storage.model import Objects
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class Job:
+    #: Every row that can be read. It need not hold the rows that the model has absorbed.
+    data: Dataset
+    runner: Runner
+    #: Where a stored model keeps what it does not hold in memory.
+    objects: Objects | None = None
+    #: The number of refining passes that the result is to have had.
+    refine: int = 0
+    progress: Progress = silent
+    rows_read: int = 0
+
+    def over_runs(
+        self, stage: str, task: Callable[[Dataset], Result], ids: IdSet, rows: int, needs: Needs
+    ) -> Iterator[tuple[IdSet, Result]]:
+        """The ids and the result of `task` for each run of `rows`, in order."""
+        results = self.runner.map(task, self.data.select(ids).runs(rows), needs)
+        done = 0
+        self.progress(stage, done, len(ids))
+        for run, result in zip(ids.pieces(rows), results, strict=True):
+            done += len(run)
+            self.rows_read += len(run)
+            self.progress(stage, done, len(ids))
+            yield run, result

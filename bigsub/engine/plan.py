@@ -1,0 +1,68 @@
+"""Cutting rows into runs and blocks. No choice here depends on the number of workers."""
+
+import math
+from dataclasses import dataclass
+
+from bigsub.dataset import Dataset, ImageFormat
+from bigsub.engine.budget import Budget, Needs
+from bigsub.ids import IdSet
+from bigsub.methods.folding import Folding
+
+BLOCK_ROWS = 256
+#: So few rows are absorbed at once, which cuts off least.
+ONE_BLOCK_ROWS = 1024
+LEAST_BLOCK_ROWS = 8
+#: A run is long enough to dwarf its merge and the cost of a task.
+LEAST_RUN_ROWS = 4096
+LEAST_RUN_VALUES = 1 << 23
+RUNS_WANTED = 16
+#: Stored summaries take one part in this many of the size of the images.
+SUMMARY_SHARE = 32
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The rows still to absorb. Kept in checkpoints, so that a restart cuts them the same way."""
+
+    ids: IdSet
+    run_rows: int
+    block_rows: int
+
+
+def plan_fold(folding: Folding, data: Dataset, seen: int, budget: Budget) -> Plan:
+    """The plan for adding `data` to a model of `seen` rows."""
+    n, keep, block = len(data), folding.recipe.keep, usual_block_rows(folding, data.format)
+    if folding.block_rows is None:
+        block = n if n <= ONE_BLOCK_ROWS else min(block, n)
+        while block > LEAST_BLOCK_ROWS and not budget.fits(fold_needs(folding, data, seen, block)):
+            block = max(block // 2, LEAST_BLOCK_ROWS)
+
+    least = max(
+        LEAST_RUN_ROWS, LEAST_RUN_VALUES // data.format.n_features, 8 * keep, data.chunk_rows
+    )
+    longest = max(least, min(n // RUNS_WANTED, segment_rows(folding, data)))
+    even = math.ceil(n / math.ceil(n / longest))
+    return Plan(data.ids, block * math.ceil(even / block), block)
+
+
+def usual_block_rows(folding: Folding, stored: ImageFormat) -> int:
+    if folding.block_rows:
+        return folding.block_rows
+    keep, width = folding.recipe.keep, folding.width(stored)
+    block = max(BLOCK_ROWS, 3 * keep // 2)
+    # With few columns, the small problem is width x width however long the block is.
+    return max(block, 8 * width, (1 << 20) // width) if width <= keep + block else block
+
+
+def segment_rows(folding: Folding, data: Dataset) -> int:
+    """How many rows make a summary worth storing."""
+    summary = folding.summary_bytes(data, folding.recipe.keep)
+    return SUMMARY_SHARE * summary // data.format.row_bytes
+
+
+def fold_needs(folding: Folding, data: Dataset, seen: int, block_rows: int) -> Needs:
+    rank = min(folding.recipe.keep, seen + len(data))
+    summary = folding.summary_bytes(data, rank)
+    task = folding.task_bytes(data, rank, min(block_rows, len(data)))
+    # The coordinator holds the sealed and the open summary, and merges or writes a third.
+    return Needs(coordinator=4 * summary, task=task + summary)

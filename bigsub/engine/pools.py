@@ -1,0 +1,50 @@
+"""Workers without Dask: threads for data in memory, and processes for decoding images."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from bigsub.engine.runner import Pending
+
+
+@dataclass(frozen=True)
+class ExecutorPool:
+    executor: Executor
+    threads: int
+
+    def bind(self, task: Callable[[Any], Any]) -> Callable[[Any], Pending]:
+        return lambda item: self.executor.submit(task, item)
+
+
+def thread_pool(workers: int, resources: ExitStack) -> ExecutorPool:
+    return ExecutorPool(resources.enter_context(ThreadPoolExecutor(workers)), workers)
+
+
+def process_pool(workers: int, resources: ExitStack) -> ExecutorPool:
+    from loky import ProcessPoolExecutor
+
+    executor = ProcessPoolExecutor(
+        workers,
+        initializer=_follow_parent,
+        initargs=(os.getpid(),),
+        env={"OPENBLAS_NUM_THREADS": "1"},
+    )
+    return ExecutorPool(resources.enter_context(executor), workers)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even by SIGKILL."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,22 @@
+"""Checks on settings, with errors that quote the offending value."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+from bigsub.errors import InputError
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+
+
+def check_positive(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")

@@ -1,0 +1,80 @@
+"""Eigenfaces."""
+
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from bigsub.methods.checks import check_choice, check_count, check_positive
+from bigsub.methods.folding import Folding, components_carried
+from bigsub.methods.projection import Linear
+from bigsub.subspace.axes import principal_axes
+from bigsub.subspace.certificate import ErrorBound
+from bigsub.subspace.eigenspace import Center, Eigenspace, Recipe
+
+
+@dataclass(frozen=True)
+class PcaSettings:
+    n_components: int = 100
+    center: Center = "running"
+    spare: int | None = None
+    block_size: int | None = None
+    half_life: float | None = None
+    whiten: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("The number of components", self.n_components)
+        check_choice("center", self.center, get_args(Center))
+        check_count("spare", self.spare, least=0)
+        check_count("The block size", self.block_size)
+        check_positive("The half-life", self.half_life)
+
+    def folding(self, width: int) -> Folding:
+        keep = components_carried(self.n_components, self.spare, width)
+        return Folding(Recipe(keep, self.center, self.half_life), self.block_size)
+
+
+@dataclass(frozen=True)
+class Eigenfaces(Linear):
+    variances: np.ndarray
+    total_variance: float
+    bound: ErrorBound
+    whiten: bool
+
+    def apply(self, block: np.ndarray) -> np.ndarray:
+        features = super().apply(block)
+        if self.whiten:
+            features /= np.sqrt(self.variances)
+        return features
+
+    def summary(self) -> dict[str, Any]:
+        return spectrum_summary(self.variances, self.total_variance, self.bound)
+
+
+def eigenfaces(space: Eigenspace, settings: PcaSettings) -> Eigenfaces:
+    axes = principal_axes(space, settings.n_components)
+    return Eigenfaces(
+        components=axes.components.astype(space.basis.dtype, copy=False),
+        mean=space.mean,
+        variances=axes.variances,
+        total_variance=float(space.column_scatter.sum()) / space.degrees_of_freedom,
+        bound=axes.bound,
+        whiten=settings.whiten,
+    )
+
+
+def spectrum_summary(variances: np.ndarray, total: float, bound: ErrorBound) -> dict[str, Any]:
+    if not len(variances):
+        return {"n_components": 0}
+    return {
+        "n_components": len(variances),
+        "explained_variance_ratio": float(variances.sum() / total),
+        "first_variance": float(variances[0]),
+        "last_variance": float(variances[-1]),
+        "error_bound": {
+            "variance": float(bound.variance),
+            "rounding": float(bound.rounding),
+            "reconstruction": float(bound.reconstruction),
+            "first_angle": float(bound.angles[0]),
+        },
+    }
