@@ -1,0 +1,1 @@
+"""Parses arguments, shows progress and prints."""

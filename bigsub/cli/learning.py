@@ -1,0 +1,70 @@
+"""The commands that make models."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import bigsub
+from bigsub.cli import console, describe, options
+
+
+def demo(
+    directory: Annotated[str, Argument(metavar="[DIR]", help="Where to write.")] = "bigsub-demo",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    scheduler_file: options.SchedulerFile = None,
+    memory: options.Memory = None,
+    json: options.Json = False,
+) -> None:
+    """Run the whole path on synthetic faces, with no download."""
+    compute = bigsub.Compute(workers, scheduler, scheduler_file, memory)
+    console.show(bigsub.demo(directory, compute=compute), json, describe.demonstrated)
+
+
+def fit(
+    data: options.Data,
+    model: options.Model,
+    method: Annotated[str | None, Option(metavar="pca", help="By default, pca.")] = None,
+    n_components: Annotated[
+        int | None, Option("-k", "--components", metavar="N", help="Components. By default, 100.")
+    ] = None,
+    center: Annotated[
+        str | None,
+        Option(
+            metavar="running|fixed|none",
+            help="The mean of all images, of the first block, or none.",
+        ),
+    ] = None,
+    refine: Annotated[
+        int, Option(metavar="N", help="Further passes over all images, for a closer result.")
+    ] = 0,
+    spare: Annotated[
+        int | None, Option(metavar="N", help="Extra components carried for accuracy.")
+    ] = None,
+    block_size: Annotated[
+        int | None, Option(metavar="ROWS", help="Images in each update. By default, planned.")
+    ] = None,
+    dataset: options.Dataset = None,
+    labels: options.Labels = None,
+    rows: options.Rows = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    scheduler_file: options.SchedulerFile = None,
+    memory: options.Memory = None,
+    json: options.Json = False,
+) -> None:
+    """Start a model, resume it, or catch it up with new images."""
+    with console.progress() as progress:
+        result = bigsub.fit(
+            bigsub.Data(data, dataset, labels, rows),
+            model,
+            method=method,
+            n_components=n_components,
+            center=center,
+            spare=spare,
+            block_size=block_size,
+            refine=refine,
+            compute=bigsub.Compute(workers, scheduler, scheduler_file, memory),
+            progress=progress,
+        )
+    console.show(result, json, describe.fitted)

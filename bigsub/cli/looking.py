@@ -1,0 +1,35 @@
+"""The commands that look at a store or a model."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import bigsub
+from bigsub.cli import console, describe, options
+
+StoreOrModel = Annotated[str, Argument(metavar="PATH", help="A store or a model.")]
+
+
+def draw(
+    model: options.Model,
+    out: Annotated[str, Argument(metavar="OUT", help="A .png or .jpg file.")],
+    count: Annotated[int, Option(metavar="N", help="How many components to draw.")] = 23,
+    version: options.Version = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Save a picture of the mean face and the component faces."""
+    result = bigsub.draw(model, out, count=count, version=version, overwrite=overwrite)
+    console.show(result, json, lambda _: [f"Drew {result.n_components} components in {out}."])
+
+
+def info(path: StoreOrModel, version: options.Version = None, json: options.Json = False) -> None:
+    """Describe a store or a model, and list its versions."""
+    console.show(bigsub.info(path, version=version), json, describe.described)
+
+
+def verify(path: StoreOrModel, json: options.Json = False) -> None:
+    """Check every chunk of a store or a model against its checksum."""
+    with console.progress() as progress:
+        result = bigsub.verify(path, progress=progress)
+    console.show(result, json, lambda _: [f"The {result.kind} is sound: every checksum holds."])

@@ -1,0 +1,48 @@
+"""Whatever an estimator is given, as a dataset. Nothing lazy is read here."""
+
+import sys
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array
+
+from bigsub.dataset import Dataset
+from bigsub.errors import InputError
+from bigsub.sources.arrays import ArrayData
+from bigsub.sources.lazy import Hdf5Array, ZarrArray
+from bigsub.storage.store import Store
+
+
+def as_dataset(X: Any, estimator: BaseEstimator) -> Dataset:
+    if isinstance(X, Store):
+        return X.rows
+    array = _lazy(X)
+    if array is None:
+        array = check_array(
+            X, accept_sparse="csr", allow_nd=True, ensure_all_finite=False, estimator=estimator
+        )
+    if len(array.shape) < 2 or 0 in array.shape or array.dtype.kind not in "buif":
+        raise InputError(
+            f"X must be real numbers of shape (n, d) or (n, h, w), not {array.dtype} of shape "
+            f"{array.shape}."
+        )
+    return ArrayData.of(array)
+
+
+def _lazy(X: Any) -> Any:
+    if _is_a(X, "dask.array", "Array"):
+        return X if all(length == length for length in X.shape) else X.compute_chunk_sizes()
+    if _is_a(X, "zarr", "Array"):
+        in_memory = _is_a(X.store, "zarr.storage", "MemoryStore")
+        return X if in_memory else ZarrArray(X, str(X.store_path))
+    if _is_a(X, "h5py", "Dataset"):
+        if X.file.driver not in ("sec2", "windows"):
+            return X
+        X.file.flush()
+        return Hdf5Array.of(X)
+    return None
+
+
+def _is_a(value: Any, module: str, name: str) -> bool:
+    """Without importing the module: if nobody has, the value cannot come from it."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))

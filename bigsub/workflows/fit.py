@@ -1,0 +1,75 @@
+"""`bigsub fit`."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from bigsub.engine.compute import Compute
+from bigsub.engine.data import Data
+from bigsub.methods.checks import check_count
+from bigsub.notes import counted, note
+from bigsub.progress import Progress, silent
+from bigsub.storage.folder import Location
+from bigsub.workflows.fitting import Fitting
+
+
+@dataclass(frozen=True)
+class Fitted:
+    method: str
+    n_components: int
+    n_samples: int
+    #: By this call. A refining pass reads every row once more.
+    rows_read: int
+    version: int
+    #: False if nothing was new.
+    published: bool
+    seconds: float
+    summary: dict[str, Any]
+
+
+def fit(
+    data: Location | Data,
+    model: Location,
+    *,
+    method: str | None = None,
+    n_components: int | None = None,
+    center: str | None = None,
+    spare: int | None = None,
+    block_size: int | None = None,
+    refine: int = 0,
+    compute: Compute | None = None,
+    progress: Progress = silent,
+) -> Fitted:
+    """Start a model, resume it or catch it up, and publish the result as a new version.
+
+    A setting left at None is the model's own, or the default for a new model.
+    """
+    started = time.monotonic()
+    check_count("--refine", refine, least=0)
+    given = {
+        "n_components": n_components,
+        "center": center,
+        "spare": spare,
+        "block_size": block_size,
+    }
+    fitting = Fitting(data, model, method, given)
+    with (compute or Compute()).runner() as runner:
+        fitting.learn(runner, progress, refine)
+    unchanged = fitting.up_to_date()
+    version = unchanged or fitting.publish(fitting.projection())
+
+    found, asked = version.summary["n_components"], fitting.settings.n_components
+    if not unchanged and asked is not None and found < asked:
+        note(
+            f"The data has only {counted(found, 'component')}, not {asked}. The model has them all."
+        )
+    return Fitted(
+        method=fitting.method.name,
+        n_components=found,
+        n_samples=version.snapshot.n_samples,
+        rows_read=fitting.rows_read,
+        version=version.number,
+        published=not unchanged,
+        seconds=time.monotonic() - started,
+        summary=version.summary,
+    )

@@ -1,0 +1,147 @@
+"""`bigsub info` and `bigsub verify`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bigsub.errors import DamagedError, InputError
+from bigsub.progress import Progress, silent
+from bigsub.storage.folder import Folder, Location
+from bigsub.storage.groups import Group
+from bigsub.storage.log import kind_of, verify_records
+from bigsub.storage.manifest import store_log
+from bigsub.storage.model import Model
+from bigsub.storage.store import open_store
+
+
+@dataclass(frozen=True)
+class StoreInfo:
+    kind: str
+    version: int
+    n_images: int
+    image_shape: tuple[int, ...]
+    n_labels: int
+    dtype: str
+    resize: str | None
+    equalize: bool
+    n_parts: int
+    bytes: int
+    history: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    kind: str
+    #: None until a fit has finished.
+    version: int | None
+    method: str
+    n_components: int | None
+    n_samples: int
+    image_shape: tuple[int, ...]
+    settings: dict[str, Any]
+    data: str | None
+    summary: dict[str, Any]
+    #: The rows in the checkpoint, if it is ahead of every version.
+    checkpoint_samples: int | None
+    bytes: int
+    history: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Verified:
+    kind: str
+    n_groups: int
+    bytes: int
+
+
+def info(path: Location, *, version: int | None = None) -> StoreInfo | ModelInfo:
+    """Describe a store or a model."""
+    folder = Folder.at(path)
+    return (
+        _store_info(folder, version) if _kind(folder) == "store" else _model_info(folder, version)
+    )
+
+
+def verify(path: Location, *, progress: Progress = silent) -> Verified:
+    """Read all that a store or a model refers to, and check it against its checksums."""
+    folder = Folder.at(path)
+    kind = _kind(folder)
+    verify_records(folder)
+    keys, problems = sorted(_keys(folder, kind)), {}
+    for done, key in enumerate(keys):
+        progress("verify", done, len(keys))
+        try:
+            Group(folder, key).verify()
+        except DamagedError as error:
+            problems[key] = str(error)
+    progress("verify", len(keys), len(keys))
+    # A writer may have retired some of them meanwhile.
+    if problems and (damaged := sorted(problems.keys() & _keys(folder, kind))):
+        raise DamagedError("\n".join(problems[key] for key in damaged))
+    return Verified(kind, len(keys), folder.size())
+
+
+def _kind(folder: Folder) -> str:
+    if (kind := kind_of(folder)) is None:
+        raise InputError(f"There is no store or model at {folder}.")
+    return kind
+
+
+def _keys(folder: Folder, kind: str) -> set[str]:
+    if kind == "store":
+        store = store_log(folder).head().manifest
+        return store.keys() if store else set()
+    model = Model(folder.root).manifest
+    return {f"objects/{name}" for name in model.objects()} if model else set()
+
+
+def _store_info(folder: Folder, version: int | None) -> StoreInfo:
+    store = open_store(folder.root, version=version)
+    stored = store.rows.format
+    history = [
+        {
+            "version": c.version,
+            "time": c.time,
+            "added": len(c.added),
+            "relabelled": len(c.relabelled),
+        }
+        for c in store.history
+    ]
+    return StoreInfo(
+        kind="store",
+        version=store.version,
+        n_images=len(store),
+        image_shape=stored.shape,
+        n_labels=store.n_labels,
+        dtype=stored.dtype,
+        resize=stored.resize,
+        equalize=stored.equalize,
+        n_parts=len(store.rows.parts),
+        bytes=folder.size(),
+        history=history,
+    )
+
+
+def _model_info(folder: Folder, number: int | None) -> ModelInfo:
+    model = Model(folder.root)
+    manifest = model.manifest
+    assert manifest is not None
+    version = model.published if number is None else model.version(number)
+    snapshot = version.snapshot if version else manifest.head
+    ahead = all(manifest.head.state != kept.snapshot.state for kept in manifest.versions)
+    return ModelInfo(
+        kind="model",
+        version=version.number if version else None,
+        method=snapshot.method,
+        n_components=version.summary["n_components"] if version else None,
+        n_samples=snapshot.n_samples,
+        image_shape=snapshot.format.shape,
+        settings=snapshot.settings,
+        data=snapshot.pin.path if snapshot.pin else None,
+        summary=version.summary if version else {},
+        checkpoint_samples=manifest.head.n_samples if ahead else None,
+        bytes=folder.size(),
+        history=[
+            {"version": kept.number, "time": kept.time, "n_samples": kept.snapshot.n_samples}
+            for kept in manifest.versions
+        ],
+    )

@@ -1,0 +1,130 @@
+"""Writing rows, with their names and labels, to a file that appears whole or not at all."""
+
+import csv
+import itertools
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bigsub.dataset import SLAB_BYTES, reblock
+from bigsub.errors import InputError
+from bigsub.storage.folder import Location
+from bigsub.storage.groups import storable
+
+
+@dataclass(frozen=True)
+class Table:
+    #: What the array of rows is called.
+    title: str
+    blocks: Iterable[np.ndarray]
+    names: np.ndarray
+    labels: np.ndarray
+
+
+def check_output(out: Location, suffixes: Iterable[str], overwrite: bool) -> Path:
+    path = Path(out).expanduser()
+    if path.suffix.lower() not in (suffixes := list(suffixes)):
+        raise InputError(f"The name of {out} must end in one of {', '.join(suffixes)}.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{out} exists. Give another name, or --overwrite.")
+    if path.is_dir() and not (path / "zarr.json").exists():
+        raise InputError(f"{out} is a folder that bigsub did not write. Give another name.")
+    return path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft beside `path` that takes its place once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".bigsub-") as scratch:
+        draft = Path(scratch, path.name)
+        yield draft
+        if path.is_dir():
+            shutil.move(path, Path(scratch, "old"))
+        draft.replace(path)
+
+
+def write_table(path: Path, table: Table) -> None:
+    blocks = iter(table.blocks)
+    first = next(blocks)
+    with replacing(path) as draft:
+        WRITERS[path.suffix.lower()](draft, table, first[:1], itertools.chain([first], blocks))
+
+
+def as_cell(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if is_formula and not re.fullmatch(r"-\d+(\.\d+)?", text) else text
+
+
+def _shape(table: Table, example: np.ndarray) -> tuple[int, ...]:
+    return len(table.names), *example.shape[1:]
+
+
+def _chunk_rows(table: Table, example: np.ndarray) -> int:
+    return min(max(SLAB_BYTES // max(example.nbytes, 1), 1), len(table.names))
+
+
+def _fill(array: np.ndarray, blocks: Iterable[np.ndarray], rows: int) -> None:
+    for number, block in enumerate(reblock(blocks, rows)):
+        array[number * rows : number * rows + len(block)] = block
+
+
+def _zarr(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
+    import zarr
+    from zarr.codecs import Crc32cCodec
+
+    group, rows = zarr.create_group(path), _chunk_rows(table, example)
+    array = group.create_array(
+        table.title,
+        shape=_shape(table, example),
+        dtype=example.dtype,
+        chunks=(rows, *(max(length, 1) for length in example.shape[1:])),
+        compressors=Crc32cCodec(),
+        config={"write_empty_chunks": True},
+    )
+    _fill(array, blocks, rows)  # type: ignore[arg-type]
+    group.create_array("names", data=storable(table.names))
+    group.create_array("labels", data=storable(table.labels))
+
+
+def _hdf5(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        array = file.create_dataset(table.title, _shape(table, example), example.dtype)
+        _fill(array, blocks, _chunk_rows(table, example))
+        file.create_dataset("names", data=table.names, dtype=h5py.string_dtype())
+        file.create_dataset("labels", data=table.labels, dtype=h5py.string_dtype())
+
+
+def _npy(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
+    header = {"descr": example.dtype.str, "fortran_order": False, "shape": _shape(table, example)}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in blocks:
+            file.write(block.tobytes())
+
+
+def _csv(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(["name", "label", *(f"f{column + 1}" for column in range(example.size))])
+        rows = (row.ravel() for block in blocks for row in block)
+        for name, label, row in zip(table.names, table.labels, rows, strict=True):
+            writer.writerow([as_cell(name), as_cell(label), *row])
+
+
+WRITERS: dict[str, Callable[[Path, Table, np.ndarray, Iterable[np.ndarray]], None]] = {
+    ".zarr": _zarr,
+    ".h5": _hdf5,
+    ".hdf5": _hdf5,
+    ".npy": _npy,
+    ".csv": _csv,
+}

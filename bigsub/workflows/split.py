@@ -1,0 +1,103 @@
+"""`bigsub split`: a training store and a test store from one store."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigsub.dataset import UNLABELLED, numbered
+from bigsub.errors import InputError
+from bigsub.ids import IdSet
+from bigsub.methods.checks import check_count
+from bigsub.notes import counted, note
+from bigsub.progress import Progress, silent
+from bigsub.storage.append import Appender
+from bigsub.storage.folder import Folder, Location
+from bigsub.storage.groups import checksum
+from bigsub.storage.manifest import store_log
+from bigsub.storage.parts import read_part
+from bigsub.storage.store import Store, open_store
+
+
+@dataclass(frozen=True)
+class Split:
+    n_train: int
+    n_test: int
+
+
+def split(
+    store: Location,
+    train: Location,
+    test: Location,
+    *,
+    per_label: int | None = None,
+    fraction: float | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Split:
+    """Copy `per_label` images of each person, or that `fraction` of them, to `train`.
+
+    The rest go to `test`. Every person has at least one image in `train`.
+    """
+    if (per_label is None) == (fraction is None):
+        raise InputError("Give either --per-label N or --fraction F, the share to train on.")
+    check_count("--per-label", per_label)
+    check_count("--seed", seed, least=0)
+    if fraction is not None and not 0 < fraction < 1:
+        raise InputError(f"--fraction must lie between 0 and 1, not {fraction}.")
+    source, folders = open_store(store), (Folder.at(train), Folder.at(test))
+    if folders[0] == folders[1]:
+        raise InputError("TRAIN and TEST must be two different folders.")
+
+    labels = source.rows.labels()
+    chosen = _training_rows(labels, per_label, fraction, np.random.default_rng(seed))
+    if chosen.all():
+        raise InputError("That would leave no image to test on. Train on fewer.")
+    halves = IdSet.of(source.ids[chosen]), IdSet.of(source.ids[~chosen])
+    for folder, ids in zip(folders, halves, strict=True):
+        _check_free(folder, source, ids)
+    for folder, ids in zip(folders, halves, strict=True):
+        _copy(source, ids, folder, progress)
+    if untested := len(set(labels[chosen]) - set(labels[~chosen]) - {UNLABELLED}):
+        note(f"{counted(untested, 'person has', 'people have')} no image left to test on.")
+    return Split(*map(len, halves))
+
+
+def _training_rows(
+    labels: np.ndarray, per_label: int | None, fraction: float | None, rng: np.random.Generator
+) -> np.ndarray:
+    _, people = numbered(labels)
+    counts = np.bincount(people)
+    if fraction is None:
+        quota = np.full(len(counts), per_label)
+    else:
+        # Rounding the running total, not each share, keeps the overall fraction right.
+        quota = np.diff(np.rint(np.cumsum(counts) * fraction), prepend=0).clip(1)
+    order = np.lexsort((rng.random(len(labels)), people))
+    rank = np.empty(len(labels), int)
+    rank[order] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return rank < quota[people]
+
+
+def _check_free(folder: Folder, source: Store, ids: IdSet) -> None:
+    """A store that holds just these rows is the work of an earlier call, perhaps a killed one."""
+    manifest = store_log(folder).head_for_writing().manifest
+    if manifest and manifest.history:
+        held, wanted = open_store(folder.root).rows, source.rows.select(ids)
+        keys = [np.concatenate(list(rows.column("keys"))) for rows in (held, wanted)]
+        if not np.array_equal(keys[0], keys[1]):
+            raise InputError(f"{folder} is a store of other images already. Give a new folder.")
+
+
+def _copy(source: Store, ids: IdSet, folder: Folder, progress: Progress) -> None:
+    rows, done = source.rows.select(ids), 0
+    job = checksum(f"{source.history[-1].token} {ids}".encode())
+    base = store_log(folder).head_for_writing()
+    # With the same salt, the copy knows its images when their source is ingested again.
+    appender = Appender(folder, base, rows.format, job, salt=source.salt)
+    progress("split", 0, len(ids))
+    for part in rows.parts:
+        batch = read_part(rows.folder, part.id)[part.ids.positions(part.ids & ids).array()]
+        appender.add(batch)
+        done += len(batch)
+        progress("split", done, len(ids))
+    appender.commit(relabel=True)
