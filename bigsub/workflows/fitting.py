@@ -56,7 +56,7 @@ class Fitting:
             try:
                 for state in self.method.learn(self.settings, self.state, job):
                     self._state, self._saved = state, False
-                    if (pacer.due and state.ids != job.data.ids) or pacer.overdue:
+                    if pacer.due:
                         with pacer.checkpoint():
                             self.checkpoint()
             except KeyboardInterrupt:

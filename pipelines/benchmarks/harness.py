@@ -1,0 +1,80 @@
+"""Measuring a contender in a process of its own."""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+ROOT = Path(__file__).parents[2]
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    #: The most resident memory, summed over the process and its children.
+    peak_bytes: int
+    result: Any
+
+
+def bigsub(*arguments: object) -> Measured:
+    """The whole command, from the start of Python to its exit."""
+    return _measure([sys.executable, "-m", "bigsub", *map(str, arguments), "--json"])
+
+
+def peer(function: Callable[..., dict[str, Any]], *arguments: object) -> Measured:
+    """A function that times its own fit, so that a peer pays for neither imports nor loading."""
+    module = sys.modules[function.__module__].__spec__.name
+    call = f"m.{function.__name__}(*json.loads(sys.argv[1]))"
+    script = f"import json, sys, {module} as m; print(json.dumps({call}))"
+    measured = _measure([sys.executable, "-c", script, json.dumps(arguments, default=str)])
+    return Measured(measured.result["seconds"], measured.peak_bytes, measured.result)
+
+
+def median(measure: Callable[[], Measured], repeats: int) -> Measured:
+    return sorted((measure() for _ in range(repeats)), key=lambda m: m.seconds)[repeats // 2]
+
+
+@contextmanager
+def stopwatch() -> Iterator[dict[str, Any]]:
+    result: dict[str, Any] = {}
+    started = time.perf_counter()
+    yield result
+    result["seconds"] = time.perf_counter() - started
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for cells in (headings, ["---"] * len(headings), *rows):
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+    print()
+
+
+def gigabytes(measured: Measured) -> str:
+    return f"{measured.peak_bytes / 1e9:.2f} GB"
+
+
+def _measure(command: list[str]) -> Measured:
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(command, stdout=out, stderr=err, env=environment)
+        family, polls = [process], 0
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                if polls % 25 == 0:
+                    family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            polls += 1
+            time.sleep(0.01)
+        seconds = time.perf_counter() - started
+        out.seek(0), err.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{command[-1]} ended with {process.returncode}:\n{err.read()}")
+        return Measured(seconds, peak, json.loads(out.read().splitlines()[-1]))

@@ -1,0 +1,48 @@
+"""Other libraries' PCA, in float32 on every core."""
+
+from typing import Any
+
+import numpy as np
+
+from pipelines.benchmarks.harness import stopwatch
+
+
+def load(path: str, rows: int | None = None) -> np.ndarray:
+    faces = np.load(path, mmap_mode="r")[:rows]
+    return faces.reshape(len(faces), -1).astype(np.float32)
+
+
+def timed_fit(estimator: Any, rows: Any, out: str) -> dict[str, Any]:
+    with stopwatch() as result:
+        estimator.fit(rows)
+    np.save(out, np.asarray(estimator.components_))
+    return result
+
+
+def sklearn_incremental(path: str, rows: int, k: int, out: str, batch: int) -> dict[str, Any]:
+    from sklearn.decomposition import IncrementalPCA
+
+    return timed_fit(IncrementalPCA(k, batch_size=batch, copy=False), load(path, rows), out)
+
+
+def sklearn_batch(path: str, rows: int, k: int, out: str, solver: str) -> dict[str, Any]:
+    from sklearn.decomposition import PCA
+
+    return timed_fit(PCA(k, svd_solver=solver, copy=False, random_state=0), load(path, rows), out)
+
+
+def dask_batch(path: str, rows: int, k: int, out: str) -> dict[str, Any]:
+    import dask.array
+    from dask_ml.decomposition import PCA
+
+    lazy = dask.array.from_array(load(path, rows), chunks=(4096, -1), name=False)
+    # Its default of no power iteration is far from the batch answer.
+    return timed_fit(PCA(k, svd_solver="randomized", iterated_power=2, random_state=0), lazy, out)
+
+
+def dask_incremental(path: str, rows: int, k: int, out: str, batch: int) -> dict[str, Any]:
+    import dask.array
+    from dask_ml.decomposition import IncrementalPCA
+
+    lazy = dask.array.from_array(load(path, rows), chunks=(batch, -1), name=False)
+    return timed_fit(IncrementalPCA(k, batch_size=batch, random_state=0), lazy, out)

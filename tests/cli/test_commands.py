@@ -1,0 +1,59 @@
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+README = Path(__file__).parents[2] / "README.md"
+
+
+def test_the_demo_catches_up_and_can_run_twice(cli):
+    cli("demo")
+    result = cli.json("demo")
+    assert [day["fit"]["rows_read"] for day in result["days"]] == [600, 600]
+    assert 0.6 < result["days"][0]["accuracy"] < result["accuracy"] < 0.98
+    assert np.asarray(Image.open(result["picture"])).std() > 20
+
+
+def test_the_demo_overwrites_nothing_of_the_users(cli):
+    Path("mine/faces").mkdir(parents=True)
+    assert "would overwrite" in cli.error("demo", "mine")
+
+
+def test_the_readme_takes_orl_to_an_accuracy_and_a_picture(cli, real):
+    Path("orl").symlink_to(real / "orl")
+    block = re.search(r"```sh\n(bigsub ingest orl.*?)```", README.read_text(), re.DOTALL)[1]
+    commands = [shlex.split(line, comments=True)[1:] for line in block.splitlines()]
+    printed = "".join(cli(*command).out for command in commands)
+    assert len(commands) <= 5
+    assert 90 < float(re.search(r"Accuracy ([\d.]+)%: \d+ of 200", printed)[1]) < 100
+    assert Path("eigenfaces.png").exists()
+
+
+def test_info_has_the_documented_keys(cli):
+    np.save("x.npy", np.random.default_rng(0).normal(size=(9, 4, 3)))
+    cli("ingest", "x.npy", "store")
+    cli("fit", "store", "model", "-k", 2)
+    store = {"kind": "store", "version": 1, "n_images": 9, "image_shape": [4, 3], "n_labels": 0}
+    model = {"kind": "model", "version": 1, "method": "pca", "n_components": 2, "n_samples": 9}
+    assert cli.json("info", "store").items() >= store.items()
+    assert cli.json("info", "model").items() >= model.items()
+    assert "2 components from 9 images" in cli("info", "model").out
+    assert "is a store, not a model" in cli.error("evaluate", "store", "model")
+
+
+def test_commands_import_only_what_they_need():
+    np.save("x.npy", np.eye(4))
+    script = "import sys, bigsub.cli.main as m; m.app(standalone_mode=False); print(*sys.modules)"
+
+    def imported(*arguments):
+        command = [sys.executable, "-c", script, *arguments]
+        return set(
+            subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+        )
+
+    assert not imported("--help") & {"numpy", "zarr"}
+    assert not imported("fit", "x.npy", "model") & {"sklearn", "distributed"}

@@ -1,0 +1,70 @@
+import ipaddress
+from pathlib import Path
+
+import dask.array
+import h5py
+import numpy as np
+import psutil
+import pytest
+import zarr
+from distributed import Client, LocalCluster
+from numpy.testing import assert_array_equal
+
+import bigsub
+from tests.support.data import faces, pixels, write_images
+
+ROWS = pixels(600)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+def tasks_run(cluster):
+    groups = cluster.scheduler.task_prefixes.values()
+    return sum(group.state_counts["memory"] for group in groups)
+
+
+def test_the_users_cluster_gives_the_local_result(cli, cluster, small_steps):
+    write_images("in", *faces(20, 10))
+    for name, where in {"local": [], "remote": ["--scheduler", cluster.scheduler_address]}.items():
+        before = tasks_run(cluster)
+        cli("ingest", "in", f"{name}-store", *where)
+        cli("fit", f"{name}-store", name, "-k", 4, "--spare", 4, *where)
+        cli("transform", name, f"{name}-store", f"{name}.npy", *where)
+        assert (tasks_run(cluster) > before) == bool(where)
+    assert_array_equal(np.load("local.npy"), np.load("remote.npy"))
+
+
+@pytest.mark.parametrize("kind", ["h5py", "zarr", "dask", "persisted"])
+def test_lazy_data_uses_the_active_client(cluster, small_steps, kind):
+    expected = bigsub.IncrementalPCA(4, spare=4).fit(ROWS[:300]).partial_fit(ROWS)
+    with Client(cluster), h5py.File("x.h5", "w") as file:
+        lazy = {
+            "h5py": lambda: file.create_dataset("x", data=ROWS, chunks=(50, 7, 5)),
+            "zarr": lambda: zarr.create_array(
+                Path("x.zarr").absolute(), data=ROWS, chunks=(50, 7, 5)
+            ),
+            "dask": lambda: dask.array.from_array(ROWS, chunks=(50, 7, 5)),
+            "persisted": lambda: dask.array.from_array(ROWS, chunks=(50, 20, 9)).persist(),
+        }[kind]()
+        before = tasks_run(cluster)
+        model = bigsub.IncrementalPCA(4, spare=4).fit(ROWS[:300]).partial_fit(lazy)
+        assert tasks_run(cluster) > before + 5
+        assert_array_equal(model.transform(lazy), expected.transform(ROWS))
+
+
+def test_the_default_cluster_listens_on_loopback_only(small_steps):
+    np.save("x.npy", ROWS)
+    before, listening = set(psutil.Process().net_connections()), set()
+
+    def look(*_):
+        sockets = set(psutil.Process().net_connections()) - before
+        listening.update(s.laddr for s in sockets if s.status in ("LISTEN", "NONE"))
+
+    bigsub.fit("x.npy", "model", n_components=4, spare=4, progress=look)
+    assert len(listening) >= 3
+    assert all(ipaddress.ip_address(address.ip).is_loopback for address in listening)

@@ -1,0 +1,35 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import bigsub
+from bigsub.engine.budget import BASELINE_BYTES, Budget
+from bigsub.engine.plan import fold_needs, plan_fold
+from bigsub.methods.pca import PcaSettings
+from bigsub.sources.arrays import ArrayData
+
+
+def imagined(n, shape):
+    return ArrayData.of(np.broadcast_to(np.uint8(0), (n, *shape)))
+
+
+def test_less_memory_means_smaller_blocks():
+    data = imagined(100_000, (1024, 1024))
+    folding = PcaSettings(20).folding(1024 * 1024)
+    blocks = [
+        plan_fold(folding, data, 0, Budget(int(gb * 1e9))).block_rows for gb in (16, 2.8, 2.5)
+    ]
+    assert blocks[0] > blocks[1] > blocks[2]
+
+
+@pytest.mark.parametrize(("n", "shape"), [(1500, (112, 92)), (60, (1024, 1024))])
+def test_a_fit_stays_within_the_memory_it_planned(n, shape):
+    np.save("x.npy", np.random.default_rng(0).integers(0, 256, (n, *shape), np.uint8))
+    data, folding = imagined(n, shape), PcaSettings(8, spare=4).folding(np.prod(shape))
+    planned = Budget(0).least(fold_needs(folding, data, 0, 16))
+    tracemalloc.start()
+    bigsub.fit("x.npy", "model", n_components=8, spare=4, compute=bigsub.Compute(memory=planned))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < planned - BASELINE_BYTES

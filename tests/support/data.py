@@ -1,0 +1,61 @@
+"""Data for tests. All that is not read from BIGSUB_DATA is synthetic."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from bigsub.sources.synthetic import synthetic_faces
+
+
+def decaying(n, d, seed=0, rate=0.9, offset=3.0):
+    """Rows whose singular values fall by `rate` from one to the next."""
+    rng = np.random.default_rng(seed)
+    rank = min(n, d)
+    basis = np.linalg.qr(rng.normal(size=(d, rank)))[0].T
+    return rng.normal(size=(n, rank)) * rate ** np.arange(rank) @ basis + offset
+
+
+def pixels(n, shape=(20, 18), seed=0):
+    rows = decaying(n, int(np.prod(shape)), seed, rate=0.95, offset=0)
+    return (128 + 200 * rows).clip(0, 255).astype(np.uint8).reshape(n, *shape)
+
+
+def faces(people=6, each=8, seed=0):
+    images, numbers = synthetic_faces(people, each, seed)
+    return images, np.array([f"p{number}" for number in numbers], object)
+
+
+def write_images(root, images, labels, start=0):
+    for number, (image, label) in enumerate(zip(images, labels, strict=True), start):
+        path = Path(root, label, f"{number:04d}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path)
+    return Path(root)
+
+
+def file_contents(root):
+    return {p.relative_to(root): p.read_bytes() for p in Path(root).rglob("*") if p.is_file()}
+
+
+def read_orl(real):
+    paths = sorted((real / "orl").glob("s*/*.pgm"), key=lambda path: path.as_posix())
+    images = np.stack([np.asarray(Image.open(path)) for path in paths])
+    return images, np.array([path.parent.name for path in paths])
+
+
+def read_lfw(real):
+    with zipfile.ZipFile(real / "lfwcrop_grey.zip") as archive:
+        names = sorted(name for name in archive.namelist() if name.endswith(".pgm"))
+        images = np.stack([np.asarray(Image.open(io.BytesIO(archive.read(n)))) for n in names])
+    return images, np.array([Path(name).stem[:-5] for name in names])
+
+
+def split_by_person(labels, per_person, seed):
+    """A mask of training rows."""
+    rng, train = np.random.default_rng(seed), np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        train[rng.permutation(np.flatnonzero(labels == label))[:per_person]] = True
+    return train

@@ -1,0 +1,65 @@
+"""Running bigsub in a process that is really killed, at a chosen point."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+
+import pytest
+
+import bigsub
+
+SMALL_STEPS = {
+    "bigsub.engine.plan.BLOCK_ROWS": 32,
+    "bigsub.engine.plan.ONE_BLOCK_ROWS": 32,
+    "bigsub.engine.plan.LEAST_RUN_ROWS": 64,
+    "bigsub.engine.plan.LEAST_RUN_VALUES": 1,
+    "bigsub.engine.plan.SUMMARY_SHARE": 2,
+    "bigsub.storage.append.PART_ROWS": 16,
+    "bigsub.storage.pacing.LEAST_SECONDS": 0,
+    "bigsub.storage.pacing.SHARE": 1e9,
+    "bigsub.workflows.ingest.PARCEL_ROWS": 8,
+}
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(["distributed", "pytest", "bigsub.workflows.demo"])
+
+
+def start(command, *arguments, kill_at=None, **options):
+    """Run `bigsub.<command>` in small steps. It dies at its `kill_at`th fsync or hard link."""
+    process = _context.Process(target=_child, args=(command, arguments, options, kill_at))
+    process.start()
+    return process
+
+
+def finish(process):
+    process.join(120)
+    if process.is_alive():
+        process.kill()
+        pytest.fail("the process hung")
+    return process.exitcode
+
+
+def was_killed(command, *arguments, kill_at, **options):
+    status = finish(start(command, *arguments, kill_at=kill_at, **options))
+    assert status in (0, -signal.SIGKILL)
+    return status != 0
+
+
+def _child(command, arguments, options, kill_at):
+    patch, events = pytest.MonkeyPatch(), itertools.count(1)
+    for target, value in SMALL_STEPS.items():
+        patch.setattr(target, value)
+
+    def fatal(function):
+        def call(*arguments, **options):
+            if next(events) == kill_at:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*arguments, **options)
+
+        return call
+
+    os.fsync, os.link = fatal(os.fsync), fatal(os.link)
+    try:
+        getattr(bigsub, command)(*arguments, **options)
+    except bigsub.errors.ConflictError:
+        os._exit(3)
