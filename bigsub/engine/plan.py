@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from bigsub.dataset import Dataset, ImageFormat
 from bigsub.engine.budget import Budget, Needs
 from bigsub.ids import IdSet
-from bigsub.methods.folding import Folding
+from bigsub.methods.folding import LEAST_SWEEP_ROWS, Folding
 
-BLOCK_ROWS = 256
+BLOCK_ROWS = 288
 #: So few rows are absorbed at once, which cuts off least.
 ONE_BLOCK_ROWS = 1024
 LEAST_BLOCK_ROWS = 8
 #: A run is long enough to dwarf its merge and the cost of a task.
 LEAST_RUN_ROWS = 4096
 LEAST_RUN_VALUES = 1 << 23
-RUNS_WANTED = 16
+RUNS_WANTED = 4
 #: Stored summaries take one part in this many of the size of the images.
 SUMMARY_SHARE = 32
 
@@ -40,8 +40,10 @@ def plan_fold(folding: Folding, data: Dataset, seen: int, budget: Budget) -> Pla
     least = max(
         LEAST_RUN_ROWS, LEAST_RUN_VALUES // data.format.n_features, 8 * keep, data.chunk_rows
     )
-    longest = max(least, min(n // RUNS_WANTED, segment_rows(folding, data)))
-    even = math.ceil(n / math.ceil(n / longest))
+    # An even number of equal runs leaves no core of a small machine idle.
+    count = 2 if 2 * LEAST_SWEEP_ROWS <= n < 4 * LEAST_SWEEP_ROWS else RUNS_WANTED
+    count = math.ceil(n / max(least, min(math.ceil(n / count), segment_rows(folding, data))))
+    even = math.ceil(n / (count + count % 2 if count > 1 else 1))
     return Plan(data.ids, block * math.ceil(even / block), block)
 
 

@@ -7,9 +7,10 @@ from numbers import Integral, Real
 from bigsub.errors import InputError
 
 
-def check_count(name: str, value: object, least: int = 1) -> None:
-    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
+    if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
+        upper = "up" if most == math.inf else f"to {most:,}"
+        raise InputError(f"{name} must be a whole number from {least} {upper}, not {value!r}.")
 
 
 def check_positive(name: str, value: object) -> None:

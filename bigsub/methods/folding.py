@@ -1,22 +1,44 @@
 """What a task of the fold schedule computes: the eigenspace of one run of images."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from bigsub.dataset import Dataset, ImageFormat
+from bigsub.methods.checks import check_count, check_positive
 from bigsub.subspace.eigenspace import Eigenspace, Recipe, absorb, is_narrow
 from bigsub.subspace.stack import PANEL_COLUMNS, WHOLE_COLUMNS
+from bigsub.subspace.sweep import absorb_blocks
 
 #: Up to this many columns, every direction is carried and the result is exact.
 EXACT_WIDTH = 256
 LEAST_SPARE = 40
+#: Shorter runs get the full update, which costs little there and loses least.
+LEAST_SWEEP_ROWS = 8192
+#: A sweep converts a whole block at once, which wider rows would make too large.
+MOST_SWEEP_COLUMNS = 1 << 16
+
+
+def usual_spare(k: int) -> int:
+    return max(2 * k // 3, LEAST_SPARE)
 
 
 def components_carried(k: int, spare: int | None, width: int) -> int:
     if spare is None:
-        spare = width if width <= EXACT_WIDTH else max(k // 2, LEAST_SPARE)
+        spare = width if width <= EXACT_WIDTH else usual_spare(k)
     return min(k + spare, width)
+
+
+def check_folding(settings: Any) -> None:
+    """The settings that every method has."""
+    check_count("The number of components", settings.n_components)
+    check_count("spare", settings.spare, least=0)
+    check_count("The block size", settings.block_size)
+    check_positive("The half-life", settings.half_life)
 
 
 @dataclass(frozen=True)
@@ -25,28 +47,44 @@ class Folding:
     #: The block size that the user fixed, if any.
     block_rows: int | None = None
 
+    def shape(self, stored: ImageFormat) -> tuple[int, ...]:
+        """The shape of the rows that are absorbed."""
+        return stored.shape
+
     def width(self, stored: ImageFormat) -> int:
-        """The length of the rows that are absorbed."""
-        return stored.n_features
+        return math.prod(self.shape(stored))
 
     def rows(self, block: np.ndarray) -> np.ndarray:
         """The rows that are absorbed for these images."""
         return block
 
-    def absorb(self, space: Eigenspace, block: np.ndarray) -> Eigenspace:
-        return absorb(space, self.rows(block), self.recipe)
+    def sweeps(self, data: Dataset, block_rows: int) -> bool:
+        """Whether a run of this data is worth sweeping. A block size asks for the paper's way."""
+        wide = self.recipe.keep + block_rows < self.width(data.format) <= MOST_SWEEP_COLUMNS
+        free = self.block_rows is None and self.recipe.half_life is None
+        return wide and free and len(data) >= LEAST_SWEEP_ROWS
 
     def absorb_run(self, space: Eigenspace, block_rows: int, run: Dataset) -> Eigenspace:
-        for block in run.blocks(block_rows):
-            space = self.absorb(space, block)
-        return space
+        return self.absorb_rows(space, map(self.rows, run.blocks(block_rows)), block_rows, run)
+
+    def absorb_rows(
+        self, space: Eigenspace, blocks: Iterable[np.ndarray], block_rows: int, run: Dataset
+    ) -> Eigenspace:
+        if self.sweeps(run, block_rows):
+            return absorb_blocks(space, blocks, self.recipe, self.shape(run.format))
+        return reduce(partial(absorb, recipe=self.recipe), blocks, space)
 
     def summary_bytes(self, data: Dataset, rank: int) -> int:
-        width = self.width(data.format)
-        return width * (rank * (4 if is_narrow(np.dtype(data.format.dtype)) else 8) + 64)
+        return self.width(data.format) * (rank * _itemsize(data) + 64)
 
     def task_bytes(self, data: Dataset, rank: int, block_rows: int) -> int:
         width, height = self.width(data.format), rank + block_rows
-        panel = 8 * height * (width if width <= WHOLE_COLUMNS else 2 * PANEL_COLUMNS)
+        working = 8 * height * (width if width <= WHOLE_COLUMNS else 2 * PANEL_COLUMNS)
+        if self.sweeps(data, block_rows):
+            working = max(working, _itemsize(data) * width * (6 * rank + 3 * block_rows // 2))
         reading = data.slab_bytes + 3 * block_rows * data.format.row_bytes
-        return 2 * self.summary_bytes(data, rank) + panel + reading + 48 * min(height, width) ** 2
+        return 2 * self.summary_bytes(data, rank) + working + reading + 48 * min(height, width) ** 2
+
+
+def _itemsize(data: Dataset) -> int:
+    return 4 if is_narrow(np.dtype(data.format.dtype)) else 8

@@ -10,8 +10,6 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from bigsub.dataset import ImageFormat
 
-#: The largest picture that is decoded. Phones take 50 megapixels, and a few take 200.
-MAX_SOURCE_PIXELS = 256_000_000
 #: Formats that start another program, or of which Pillow reads only the header.
 _NOT_DECODED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG"}
 #: Photographs that Pillow cannot read. Passing them over would lose them in silence.
@@ -49,8 +47,6 @@ def decode(name: str, content: bytes) -> Image.Image:
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(io.BytesIO(content), formats=_formats())
-            if image.width * image.height > MAX_SOURCE_PIXELS:
-                raise ValueError(f"it has more than {MAX_SOURCE_PIXELS:,} pixels")
             _check_length(image, content)
             ImageOps.exif_transpose(image, in_place=True)
             return _opaque(_eight_bit(image))

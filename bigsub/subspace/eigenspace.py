@@ -46,6 +46,8 @@ class Eigenspace:
     rounding: float = 0.0
     #: The relative precision of the coarsest numbers that went in.
     grain: float = EPS64
+    #: For rows that are landmark features, the squared length that those features leave out.
+    missed: float = 0.0
 
     @classmethod
     def empty(cls, n_features: int) -> Eigenspace:
@@ -76,12 +78,17 @@ class Eigenspace:
             weight_squares=self.weight_squares * factor**2,
             dropped=self.dropped * factor,
             rounding=self.rounding * factor,
+            missed=self.missed * factor,
         )
 
 
 def is_narrow(dtype: np.dtype) -> bool:
     """Whether float32 holds every value of this type exactly."""
     return bool(np.can_cast(dtype, np.float32))
+
+
+def grain_of(dtype: np.dtype) -> float:
+    return EPS32 if is_narrow(dtype) and dtype.kind == "f" else EPS64
 
 
 def absorb(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Eigenspace:
@@ -122,9 +129,9 @@ def absorb(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Eigenspace:
         count=rows,
         weight=weight,
         weight_squares=float(weights @ weights),
-        grain=EPS32 if narrow and block.dtype.kind == "f" else EPS64,
+        grain=grain_of(block.dtype),
     )
-    return _joined(space, added, mean, result)
+    return joined(space, added, mean, result)
 
 
 def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
@@ -148,7 +155,7 @@ def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
         narrow=np.float32 in (older.basis.dtype, newer.basis.dtype),
     )
     added = replace(newer, column_scatter=newer.column_scatter + link**2)
-    return _joined(older, added, older.mean + share * step, result)
+    return joined(older, added, older.mean + share * step, result)
 
 
 def _mean(block: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -158,7 +165,7 @@ def _mean(block: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         return np.einsum("i,ij->j", weights / weights.sum(), block)
 
 
-def _joined(old: Eigenspace, added: Eigenspace, mean: np.ndarray, result: Update) -> Eigenspace:
+def joined(old: Eigenspace, added: Eigenspace, mean: np.ndarray, result: Update) -> Eigenspace:
     weight = old.weight + added.weight
     column_scatter = old.column_scatter + added.column_scatter
     # The mean is rounded too, which matters when it is far larger than the spread about it.
@@ -175,4 +182,5 @@ def _joined(old: Eigenspace, added: Eigenspace, mean: np.ndarray, result: Update
         dropped=old.dropped + added.dropped + result.dropped,
         rounding=old.rounding + added.rounding + result.rounding + in_mean,
         grain=max(old.grain, added.grain, float(np.finfo(result.basis.dtype).eps)),
+        missed=old.missed + added.missed,
     )

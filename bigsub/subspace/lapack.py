@@ -31,3 +31,11 @@ def right_singular(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def triangle(matrix: np.ndarray) -> np.ndarray:
     """R of the QR decomposition."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def eigenvalues(matrix: np.ndarray) -> np.ndarray:
+    """In descending order."""
+    try:
+        return np.linalg.eigvalsh(matrix)[::-1]
+    except np.linalg.LinAlgError:
+        return eigh(matrix)[0]

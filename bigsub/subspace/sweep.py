@@ -1,0 +1,173 @@
+"""Absorbing many blocks by one subspace step, at no more than 4·keep·d operations a row.
+
+With Ω near the current components, M = [B; X] and Y = M Ωᵀ, the new basis is the projection of M
+onto the columns of Y. Both YᵀM and YᵀY are sums over blocks, so there is one small problem for all.
+
+What the step leaves out is positive semidefinite, and its norm is at most that of the rows'
+residual outside Ω. That in turn is at most the sum, over tiles of a few rows, of the largest
+eigenvalue of the tile's residual inner products. So the certificate holds as for the full update.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from bigsub.subspace import lapack
+from bigsub.subspace.eigenspace import Eigenspace, Recipe, absorb, grain_of, is_narrow, joined
+from bigsub.subspace.probe import Probe
+from bigsub.subspace.update import ROUNDING_UNITS, Precision, Update
+
+TILE_ROWS = 48
+#: A step takes about this many times the rows that went into its Ω.
+GROWTH = 2
+#: A block whose bound is this many times the usual one holds something new.
+JUMP = 2
+#: The same, against what a full update dropped, which is far less than the tiles can show.
+FIRST_JUMP = 40
+
+
+def absorb_blocks(
+    space: Eigenspace, blocks: Iterable[np.ndarray], recipe: Recipe, shape: tuple[int, ...]
+) -> Eigenspace:
+    """`space` with the blocks added, each by a sweep if that is safe, or else the full update.
+
+    No block may be longer than the first, and the recipe may have no half-life.
+    """
+    sweep, allowed, trusted = None, 0.0, 0
+    for block in blocks:
+        if sweep is None and allowed:
+            sweep = Sweep.starting(space, block, recipe, shape)
+        swept = sweep is not None and sweep.add(block, allowed * len(block))
+        if sweep and swept:
+            allowed = JUMP * sweep.dropped / sweep.count
+        if sweep and (not swept or sweep.count >= GROWTH * trusted):
+            space, trusted, sweep = sweep.finished(), trusted + sweep.count, None
+        if not swept:
+            before, space = space, absorb(space, block, recipe)
+            allowed = FIRST_JUMP * (space.dropped - before.dropped) / len(block)
+            # After a change in the data, steps are short again.
+            trusted = trusted // 4 + len(block)
+    return sweep.finished() if sweep else space
+
+
+class Sweep:
+    """The sums of one step. Rows are taken about `origin`, and moved to the mean at the end."""
+
+    def __init__(
+        self,
+        space: Eigenspace,
+        recipe: Recipe,
+        precision: Precision,
+        like: np.ndarray,
+        probe: Probe,
+    ) -> None:
+        self.space, self.recipe, self.precision, self.probe = space, recipe, precision, probe
+        dtype, (rank, width) = precision.dtype, space.basis.shape
+        self.grain = grain_of(like.dtype)
+        # About a whole number, sums of pixels are exact even in float32.
+        self.origin = (space.mean if like.dtype.kind == "f" else np.rint(space.mean)).astype(dtype)
+        self.count, self.dropped = 0, 0.0
+        #: ZᵀX and ZᵀZ, where Z is X Ωᵀ with a last column of ones.
+        self.cross, self.gram = np.zeros((rank + 1, width), dtype), np.zeros((rank + 1, rank + 1))
+        self.sums, self.squares = np.zeros(width), np.zeros(width)
+        self._rows, self._product = np.empty((len(like), width), dtype), np.empty_like(self.cross)
+        self._coarse = self._rows
+        if probe.side > 1:
+            self._coarse = np.empty((len(like), probe.weights.shape[1]), dtype)
+
+    @classmethod
+    def starting(
+        cls, space: Eigenspace, block: np.ndarray, recipe: Recipe, shape: tuple[int, ...]
+    ) -> Sweep | None:
+        if len(space.basis) < recipe.keep:
+            return None
+        for precision in (Precision.SINGLE, Precision.DOUBLE)[not is_narrow(block.dtype) :]:
+            if precision.resolves(space.eigenvalues):
+                probe = Probe.near(space, shape, precision.dtype)
+                return cls(space, recipe, precision, block, probe)
+        return None
+
+    def add(self, block: np.ndarray, allowed: float) -> bool:
+        """Add the block, unless more than `allowed` of it might be lost."""
+        rows, coarse = self._rows[: len(block)], self._coarse[: len(block)]
+        coordinates = np.ones((len(self.cross), len(rows)), rows.dtype)
+        tiles = [slice(start, start + TILE_ROWS) for start in range(0, len(rows), TILE_ROWS)]
+        squares, products = np.zeros(len(self.squares)), []
+        with np.errstate(over="ignore", invalid="ignore"):
+            # All that is done to a tile is done while it is in the cache.
+            for tile in tiles:
+                rows[tile] = block[tile]
+                rows[tile] -= self.origin
+                if self.probe.side > 1:
+                    coarse[tile] = self.probe.coarse(rows[tile])
+                squares += np.einsum("ij,ij->j", rows[tile], rows[tile])
+                products.append(rows[tile] @ rows[tile].T)
+            along = np.matmul(self.probe.weights, coarse.T, out=coordinates[:-1])
+        # Rows far out along Ω would swamp the smallest components in rounding.
+        extremes = np.array([squares.sum() / 8, self.space.eigenvalues[-1]])
+        if not (extremes[0] < 1e30 and self.precision.resolves(extremes)):
+            return False
+        lost = sum(
+            _norm(product - along[:, tile].T @ along[:, tile])
+            for tile, product in zip(tiles, products, strict=True)
+        )
+        if lost > allowed:
+            return False
+        np.matmul(coordinates, rows, out=self._product)
+        self.cross += self._product
+        self.sums += self._product[-1]
+        self.gram += coordinates @ coordinates.T
+        self.squares += squares
+        self.count += len(rows)
+        self.dropped += lost
+        return True
+
+    def finished(self) -> Eigenspace:
+        space, count, dtype = self.space, self.count, self.precision.dtype
+        if not count:
+            return space
+        shift = self.sums / count
+        step = self.origin + shift - space.mean
+        share = count / (space.weight + count) if self.recipe.center == "running" else 0.0
+        # M is B, one row for the move of the mean, and the new rows about their own mean.
+        link = np.sqrt(count * (1 - share)) * step
+        rest = np.vstack([space.basis, link, shift], dtype=dtype)
+        along = (self.probe.weights @ self.probe.coarse(rest[:-1]).T).astype(np.float64)
+        along_sum = self.gram[-1, :-1]
+        gram = self.gram[:-1, :-1] - np.outer(along_sum, along_sum) / count + along @ along.T
+        cross = np.column_stack([along, -along_sum]).astype(dtype) @ rest
+        cross += self.cross[:-1]
+
+        lengths = np.sqrt(np.diag(gram))
+        cross /= np.square(lengths).astype(dtype)[:, None]
+        whitening = np.linalg.inv(np.linalg.cholesky(gram / np.outer(lengths, lengths))) * lengths
+        eigenvalues, vectors = lapack.eigh(whitening @ (cross @ cross.T) @ whitening.T)
+        basis = (vectors.T @ whitening).astype(dtype) @ cross
+
+        outside = _norm(np.diag(space.eigenvalues) - along[:, :-1].T @ along[:, :-1])
+        outside += max(float(link @ link - along[:, -1] @ along[:, -1]), 0.0)
+        column_squares = (self.squares - count * shift**2).clip(0) + link**2
+        trace = float(self.squares.sum() + link @ link + space.eigenvalues.sum())
+        result = Update(
+            basis=basis.astype(space.basis.dtype, copy=False),
+            eigenvalues=eigenvalues,
+            dropped=self.dropped + outside,
+            rounding=ROUNDING_UNITS * float(np.finfo(dtype).eps) * trace,
+            column_squares=column_squares,
+        )
+        added = replace(
+            space.emptied(),
+            column_scatter=column_squares,
+            count=count,
+            weight=float(count),
+            weight_squares=float(count),
+            grain=self.grain,
+        )
+        return joined(space, added, space.mean + share * step, result)
+
+
+def _norm(products: np.ndarray) -> float:
+    return float(lapack.eigenvalues(products).max(initial=0))

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.ndimage import gaussian_filter
+
+from bigsub.subspace import sweep
+from bigsub.subspace.axes import principal_axes
+from bigsub.subspace.eigenspace import Eigenspace, Recipe
+from bigsub.subspace.probe import Probe
+from tests.support import oracles
+from tests.support.data import decaying, pixels
+
+
+def swept(images, recipe, block):
+    rows = images.reshape(len(images), -1)
+    blocks = (rows[start : start + block] for start in range(0, len(rows), block))
+    return sweep.absorb_blocks(Eigenspace.empty(rows.shape[1]), blocks, recipe, images.shape[1:])
+
+
+def smooth(n, shape, seed=0):
+    rng = np.random.default_rng(seed)
+    blurs = [gaussian_filter(rng.normal(size=(n, *shape)), (0, s, s)) * s**2 for s in (2, 5)]
+    return 128 + 8 * sum(blurs) + rng.normal(size=(n, *shape))
+
+
+@st.composite
+def streams(draw):
+    n, seed = draw(st.integers(50, 500)), draw(st.integers(0, 999))
+    shape = draw(st.sampled_from([(16, 16), (17, 13), (6, 7)]))
+    rng, images = np.random.default_rng(seed), smooth(n, shape, seed)
+    match draw(st.sampled_from(["plain", "rough", "drifting", "sorted", "late", "louder"])):
+        case "rough":
+            images = 40 * decaying(n, np.prod(shape), seed).reshape(n, *shape)
+        case "drifting":
+            images += np.linspace(0, 30, n)[:, None, None] * rng.normal(size=shape)
+        case "sorted":
+            images = images[np.argsort(images.sum(axis=(1, 2)))]
+        case "late":
+            images[-draw(st.integers(1, 20)) :] += 20 * rng.normal(size=shape)
+        case "louder":
+            images[n // 2 :] *= 1000
+    dtype = draw(st.sampled_from(["f8", "f4", "u1"]))
+    images = (images % 256 if dtype == "u1" else images).astype(dtype)
+    recipe = Recipe(draw(st.integers(1, 8)), draw(st.sampled_from(["running", "none"])))
+    return images, recipe, draw(st.integers(3, 70))
+
+
+@settings(max_examples=150)
+@given(streams())
+def test_what_a_sweep_leaves_out_is_within_its_bound(stream):
+    images, recipe, block = stream
+    space, rows = swept(images, recipe, block), oracles.flat(images)
+    rows = rows - rows.mean(axis=0) * (recipe.center == "running")
+    basis = space.basis.astype(np.float64)
+    left_out = np.linalg.eigvalsh(rows.T @ rows - basis.T @ basis)
+    assert -space.rounding <= left_out[0] <= left_out[-1] <= space.dropped + space.rounding
+    assert_allclose(space.column_scatter, (rows**2).sum(axis=0), rtol=1e-3)
+
+
+def test_smooth_images_are_swept_on_a_coarse_grid(monkeypatch):
+    images, full = smooth(3000, (33, 28)).astype("u1"), []
+    absorb = sweep.absorb
+    monkeypatch.setattr(sweep, "absorb", lambda *given: full.append(1) or absorb(*given))
+    space = swept(images, Recipe(20), 100)
+    assert len(full) == 1
+    assert Probe.near(space, (33, 28), np.float32).side == 2
+    assert oracles.excess_error(images, principal_axes(space, 6).components) < 1e-3
+
+
+def test_rough_images_are_measured_pixel_by_pixel():
+    assert Probe.near(swept(pixels(300), Recipe(5), 100), (20, 18), np.float32).side == 1
+
+
+@pytest.mark.parametrize("start", [100, 1950])
+def test_a_direction_that_turns_up_late_is_found(start):
+    rows = np.column_stack([decaying(2000, 80), np.zeros(2000)])
+    rows[start : start + 50, -1] = 20 * (-1) ** np.arange(50)
+    assert principal_axes(swept(rows, Recipe(10), 100), 1).components[0, -1] > 0.999
