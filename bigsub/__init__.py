@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from bigsub.engine.compute import Compute
     from bigsub.engine.data import Data
     from bigsub.errors import BigsubError
+    from bigsub.estimators.kernel_pca import IncrementalKernelPCA
     from bigsub.estimators.loading import load
     from bigsub.estimators.pca import IncrementalPCA
     from bigsub.storage.store import open_store
@@ -26,6 +27,7 @@ _HOMES = {
     "BigsubError": "errors",
     "Compute": "engine.compute",
     "Data": "engine.data",
+    "IncrementalKernelPCA": "estimators.kernel_pca",
     "IncrementalPCA": "estimators.pca",
     "Reading": "workflows.reading",
     "demo": "workflows.demo",

@@ -22,6 +22,7 @@ UNLABELLED = ""
 MAX_PIXELS = 1024 * 1024
 #: Pieces of a few MB read fastest.
 SLAB_BYTES = 4 << 20
+SAMPLE_WINDOWS = 128
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,16 @@ class Dataset(ABC):
 
     def runs(self, rows: int) -> Iterator[Self]:
         return map(self.select, self.ids.pieces(rows))
+
+    def sampled(self, rows: int) -> Self:
+        """About so many rows, in windows spread from the first to the last."""
+        if len(self) <= rows:
+            return self
+        windows = min(rows, SAMPLE_WINDOWS)
+        starts = np.linspace(0, len(self), windows, endpoint=False).astype(int)
+        stops = starts + math.ceil(rows / windows)
+        positions = IdSet.joining(zip(starts, stops.clip(max=len(self)), strict=True))
+        return self.select(self.ids.at(positions))
 
     def blocks(self, rows: int) -> Iterator[np.ndarray]:
         """All rows, `rows` at a time, checked to be finite."""

@@ -102,7 +102,16 @@ class IdSet:
 
     def at(self, positions: IdSet) -> IdSet:
         """The inverse of `positions`."""
-        return IdSet.union(self.first(stop) - self.first(start) for start, stop in positions.ranges)
+        found, before, wanted = [], 0, list(reversed(positions.ranges))
+        for start, stop in self.ranges:
+            after = before + stop - start
+            while wanted and wanted[-1][0] < after:
+                first, last = wanted.pop()
+                found.append((first - before + start, min(last, after) - before + start))
+                if last > after:
+                    wanted.append((after, last))
+            before = after
+        return IdSet.joining(found)
 
     def shifted(self, step: int) -> IdSet:
         return IdSet(tuple((start + step, stop + step) for start, stop in self.ranges))

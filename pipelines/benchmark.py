@@ -8,7 +8,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ["pca"]
+SUITES = ["pca", "kpca"]
 
 
 def main() -> None:

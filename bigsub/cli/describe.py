@@ -47,16 +47,23 @@ def fitted(result: Fitted) -> Iterator[str]:
 
 
 def summary(figures: dict[str, Any]) -> Iterator[str]:
+    if "landmarks" in figures:
+        form = f"on {figures['landmarks']:,} landmarks" if figures["landmarks"] else "exact"
+        yield f"The kernel model is {form}, with gamma {figures['gamma']:.4g}."
     if bound := figures.get("error_bound"):
+        quantity = "eigenvalue" if "landmarks" in figures else "variance"
         yield f"The components hold {figures['explained_variance_ratio']:.1%} of the variance."
         first, last = (bound["variance"] / figures[f"{end}_variance"] for end in ("first", "last"))
         yield (
-            f"Certificate: each true variance is at most {bound['variance']:.4g} above the model's "
-            f"({_percent(first)} of the first, {_percent(last)} of the last)."
+            f"Certificate: each true {quantity} is at most {bound['variance']:.4g} above the "
+            f"model's ({_percent(first)} of the first, {_percent(last)} of the last)."
         )
+        if bound["missed"]:
+            yield f"Of that, {bound['missed']:.4g} is what the landmarks miss, in all directions."
         if bound["first_angle"] < math.pi / 2:
             degrees = math.degrees(bound["first_angle"])
-            yield f"The first component is within {degrees:.2g} degrees of the batch one."
+            same = " on the same landmarks" * bool(figures.get("landmarks"))
+            yield f"The first component is within {degrees:.2g} degrees of the batch one{same}."
 
 
 def identified(result: Identified) -> Iterator[str]:

@@ -24,7 +24,9 @@ def demo(
 def fit(
     data: options.Data,
     model: options.Model,
-    method: Annotated[str | None, Option(metavar="pca", help="By default, pca.")] = None,
+    method: Annotated[
+        str | None, Option(metavar="pca|kpca|fisher|icdca", help="By default, pca.")
+    ] = None,
     n_components: Annotated[
         int | None, Option("-k", "--components", metavar="N", help="Components. By default, 100.")
     ] = None,
@@ -43,6 +45,27 @@ def fit(
     ] = None,
     block_size: Annotated[
         int | None, Option(metavar="ROWS", help="Images in each update. By default, planned.")
+    ] = None,
+    half_life: Annotated[
+        float | None, Option(metavar="ROWS", help="An image's weight halves with so many more.")
+    ] = None,
+    schedule: Annotated[
+        str | None,
+        Option(metavar="fold|stream", help="Merge summaries of runs, or keep the paper's order."),
+    ] = None,
+    kernel: Annotated[
+        str | None,
+        Option(metavar="NAME", help="rbf (the default), exponential, poly, cosine or linear."),
+    ] = None,
+    gamma: Annotated[
+        float | None, Option(metavar="G", help="The kernel's scale. By default, from the data.")
+    ] = None,
+    degree: Annotated[
+        int | None, Option(metavar="N", help="The degree of the poly kernel. By default, 3.")
+    ] = None,
+    landmarks: Annotated[
+        str | None,
+        Option(metavar="N|auto|none", help="By default, a kernel model is exact while it can be."),
     ] = None,
     dataset: options.Dataset = None,
     labels: options.Labels = None,
@@ -63,6 +86,12 @@ def fit(
             center=center,
             spare=spare,
             block_size=block_size,
+            half_life=half_life,
+            schedule=schedule,
+            kernel=kernel,
+            gamma=gamma,
+            degree=degree,
+            landmarks=int(landmarks) if landmarks and landmarks.isdecimal() else landmarks,
             refine=refine,
             compute=bigsub.Compute(workers, scheduler, scheduler_file, memory),
             progress=progress,

@@ -30,14 +30,17 @@ class Budget:
     def fits(self, needs: Needs) -> bool:
         return self.least(needs) <= self.total
 
-    def slots(self, needs: Needs) -> int:
-        """How many tasks may be under way at once."""
+    def require(self, needs: Needs) -> None:
         if not self.fits(needs):
             raise InputError(
                 f"This needs about {show_bytes(self.least(needs))} of memory, and may use "
                 f"{show_bytes(self.total)}. Raise --memory, or use fewer components, a smaller "
                 "block size or smaller images."
             )
+
+    def slots(self, needs: Needs) -> int:
+        """How many tasks may be under way at once."""
+        self.require(needs)
         spare = self.total - BASELINE_BYTES - needs.coordinator
         return max(spare // max(needs.task // (4 if self.remote else 1), 1), 1)
 

@@ -17,6 +17,8 @@ from bigsub.errors import InputError
 from bigsub.methods.checks import check_count
 from bigsub.storage.folder import Location
 
+CLUSTER_VALUES = 1 << 28
+
 
 @dataclass(frozen=True)
 class Compute:
@@ -47,8 +49,13 @@ class Compute:
         total = _default_memory() if self.memory is None else _parse_size(self.memory)
         return Budget(total, self.is_remote)
 
-    def runner(self) -> Runner:
-        runner = Runner(self._cluster, self.budget)
+    def runner(self, data: Dataset | None = None) -> Runner:
+        """A job on little `data` is over before a local cluster is up, so it gets threads."""
+        little = data is not None and len(data) * data.format.n_features < CLUSTER_VALUES
+        if little and not self.is_remote and self.workers is None:
+            runner = Runner(partial(thread_pool, _cores()), self.budget)
+        else:
+            runner = Runner(self._cluster, self.budget)
         runner.enter_context(one_blas_thread())
         return runner
 
@@ -69,9 +76,9 @@ class Compute:
         return cluster.remote_cluster(self.scheduler, file, resources)
 
 
-def ambient_runner(data: Dataset) -> Runner:
+def ambient_runner(data: Dataset | None) -> Runner:
     """For the estimators: the active Dask client if the data is lazy, and threads otherwise."""
-    if data.is_portable and (distributed := sys.modules.get("distributed")):
+    if data is not None and data.is_portable and (distributed := sys.modules.get("distributed")):
         try:
             client = distributed.default_client()
         except ValueError:

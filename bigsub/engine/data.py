@@ -142,7 +142,7 @@ def open_pinned(pin: Pin, model: Folder) -> Opened:
         return OpenStore(store, store.rows.select(pin.ids & store.rows.ids))
     raise InputError(
         f"{model} was fitted on {pin.path}, which {problem}. If it has moved, run `bigsub fit` "
-        "with its new place; or give --gallery."
+        "with its new place."
     )
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bigsub.engine.plan import Plan, fold_needs, plan_fold, segment_rows
 from bigsub.ids import IdSet
 from bigsub.methods.folding import Folding
 from bigsub.storage.folder import Id
+from bigsub.storage.model import Objects
 from bigsub.subspace.eigenspace import Eigenspace, merge
 
 
@@ -44,6 +46,28 @@ class Fold:
 
     def whole(self, folding: Folding) -> Eigenspace:
         return merge(self.sealed, self.open, folding.recipe)
+
+
+def fold_without(fold: Fold, gone: IdSet, folding: Folding, objects: Objects) -> Fold | None:
+    """The segments that hold none of the rows that are gone, merged again."""
+    recipe, in_segments = folding.recipe, IdSet.union(segment.ids for segment in fold.segments)
+    spared = [not segment.ids & gone for segment in fold.segments]
+    if recipe.center == "fixed" and not any(spared[:1]):
+        # The fixed mean came from the first rows.
+        return None
+    if recipe.half_life:
+        # A row's weight depends on all that follow it.
+        spared = list(itertools.accumulate(spared, min))
+    segments, empty = tuple(itertools.compress(fold.segments, spared)), fold.open.emptied()
+    if recipe.center == "running":
+        empty = Eigenspace.empty(len(empty.mean))
+    sealed, ids = fold.sealed, IdSet.union(segment.ids for segment in segments)
+    if not all(spared) or not segments:
+        summaries = (objects.read(segment.summary, Eigenspace) for segment in segments)
+        sealed = reduce(partial(merge, recipe=recipe), summaries, empty)
+    if recipe.half_life or (fold.ids - in_segments) & gone:
+        return Fold(ids, segments, sealed, empty)
+    return Fold(ids | (fold.ids - in_segments), segments, sealed, fold.open)
 
 
 def empty_fold(folding: Folding, job: Job) -> Fold:

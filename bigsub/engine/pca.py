@@ -1,15 +1,19 @@
 """Learning eigenfaces."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from bigsub.engine.fold import Fold, catch_up, empty_fold
+from bigsub.engine import stream
+from bigsub.engine.fold import Fold, catch_up, empty_fold, fold_without
 from bigsub.engine.job import Job
 from bigsub.engine.refinement import Refinement, refine
 from bigsub.ids import IdSet
 from bigsub.methods.folding import Folding
 from bigsub.methods.pca import Eigenfaces, PcaSettings, eigenfaces
+from bigsub.storage.model import Objects
 from bigsub.subspace.eigenspace import Eigenspace
+
+Schedule = Callable[[Fold, Folding, Job], Iterator[Fold]]
 
 
 @dataclass(frozen=True)
@@ -26,17 +30,24 @@ class PcaState:
     def uses(self) -> tuple[str, ...]:
         return self.fold.uses
 
+    @property
+    def rereads(self) -> IdSet:
+        return IdSet()
+
     def space(self, folding: Folding) -> Eigenspace:
         return self.refinement.space if self.refinement else self.fold.whole(folding)
 
 
 def learn(settings: PcaSettings, state: PcaState | None, job: Job) -> Iterator[PcaState]:
-    return learn_space(settings.folding(job.data.format.n_features), state, job)
+    schedule = stream.catch_up if settings.schedule == "stream" else catch_up
+    return learn_space(settings.folding(job.data.format.n_features), state, job, schedule)
 
 
-def learn_space(folding: Folding, state: PcaState | None, job: Job) -> Iterator[PcaState]:
+def learn_space(
+    folding: Folding, state: PcaState | None, job: Job, schedule: Schedule = catch_up
+) -> Iterator[PcaState]:
     state = state or PcaState(empty_fold(folding, job))
-    for fold in catch_up(state.fold, folding, job):
+    for fold in schedule(state.fold, folding, job):
         state = PcaState(fold)
         yield state
     # With nothing cut off, the result is the batch one already.
@@ -45,13 +56,23 @@ def learn_space(folding: Folding, state: PcaState | None, job: Job) -> Iterator[
             yield PcaState(state.fold, refinement)
 
 
+def without(settings: PcaSettings, state: PcaState, gone: IdSet, job: Job) -> PcaState | None:
+    return space_without(settings.folding(job.data.format.n_features), state, gone, job)
+
+
+def space_without(folding: Folding, state: PcaState, gone: IdSet, job: Job) -> PcaState | None:
+    assert job.objects is not None
+    fold = fold_without(state.fold, gone, folding, job.objects)
+    return PcaState(fold) if fold else None
+
+
 def space_of(settings: PcaSettings, state: PcaState) -> Eigenspace:
     return state.space(settings.folding(len(state.fold.open.mean)))
 
 
-def finish(settings: PcaSettings, state: PcaState) -> Eigenfaces:
+def finish(settings: PcaSettings, state: PcaState, job: Job) -> Eigenfaces:
     return eigenfaces(space_of(settings, state), settings)
 
 
-def detached(settings: PcaSettings, state: PcaState) -> PcaState:
+def detached(settings: PcaSettings, state: PcaState, objects: Objects) -> PcaState:
     return PcaState(Fold.of(space_of(settings, state), state.ids))

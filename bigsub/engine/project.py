@@ -12,7 +12,9 @@ from bigsub.engine.job import Job
 from bigsub.methods.projection import Projection
 
 BLOCK_VALUES = 1 << 22
-RUN_VALUES = 1 << 27
+#: A task's multiplications, and how many of them take as long as reading a pixel.
+RUN_WORK = 1 << 34
+READING_COST = 40
 MOST_RUN_ROWS = 1 << 16
 
 
@@ -29,7 +31,8 @@ def project(
     """The features of the job's data, run by run."""
     data = job.data
     block = min(max(BLOCK_VALUES // data.format.n_features, 16), 4096)
-    run = max(min(RUN_VALUES // data.format.n_features, MOST_RUN_ROWS), 4 * block, data.chunk_rows)
+    work = projection.cost(data.format.n_features) + READING_COST * data.format.n_features
+    run = max(min(RUN_WORK // work, MOST_RUN_ROWS), block, data.chunk_rows)
     reading = data.slab_bytes + 2 * block * data.format.row_bytes + 8 * BLOCK_VALUES
     results = 24 * min(run, len(data)) * projection.n_components
     needs = Needs(projection.nbytes, reading + results + projection.nbytes)

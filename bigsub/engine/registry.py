@@ -1,18 +1,20 @@
 """The methods, as the commands and the estimators see them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import msgspec
 
-from bigsub.engine import pca
+from bigsub.engine import kpca, pca
 from bigsub.engine.job import Job
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
+from bigsub.methods.kernel_faces import KernelFaces
+from bigsub.methods.kpca import KpcaSettings
 from bigsub.methods.pca import Eigenfaces, PcaSettings
 from bigsub.methods.projection import Projection
-from bigsub.storage.model import Snapshot
+from bigsub.storage.model import Objects, Snapshot
 
 
 class State(Protocol):
@@ -25,6 +27,25 @@ class State(Protocol):
     def uses(self) -> tuple[str, ...]:
         """The stored objects that it refers to."""
 
+    @property
+    def rereads(self) -> IdSet:
+        """The rows that it may have to read again."""
+
+
+class Learner(Protocol):
+    """A module that learns one kind of state."""
+
+    def learn(self, settings: Any, state: Any, job: Job) -> Iterator[State]:
+        """From a state or None, the states on the way to having absorbed the job's data."""
+
+    def without(self, settings: Any, state: Any, gone: IdSet, job: Job) -> State | None:
+        """As much of the state as owes nothing to the rows that are gone."""
+
+    def finish(self, settings: Any, state: Any, job: Job) -> Projection: ...
+
+    def detached(self, settings: Any, state: Any, objects: Objects) -> State:
+        """The same state, referring to no stored object."""
+
 
 @dataclass(frozen=True)
 class Method:
@@ -32,20 +53,21 @@ class Method:
     settings: type
     state: type
     projection: type
-    #: From settings and a state or None, the states on the way to matching the job's data.
-    learn: Callable[[Any, Any, Job], Iterator[State]]
-    finish: Callable[[Any, Any], Projection]
-    #: The same state, referring to no stored object.
-    detached: Callable[[Any, Any], State]
+    learner: Learner
 
     def settings_of(self, snapshot: Snapshot) -> Any:
         return msgspec.convert(snapshot.settings, self.settings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Estimators get pickled, and modules cannot be.
+        return method_named, (self.name,)
 
 
 METHODS = {
     method.name: method
     for method in [
-        Method("pca", PcaSettings, pca.PcaState, Eigenfaces, pca.learn, pca.finish, pca.detached)
+        Method("pca", PcaSettings, pca.PcaState, Eigenfaces, pca),
+        Method("kpca", KpcaSettings, kpca.KpcaState, KernelFaces, kpca),
     ]
 }
 

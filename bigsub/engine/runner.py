@@ -43,7 +43,7 @@ class Runner(ExitStack):
         if self.budget.remote:
             [result] = self.map(task, [item], needs)
             return result
-        self.budget.slots(needs)
+        self.budget.require(needs)
         return task(item)
 
     def map(

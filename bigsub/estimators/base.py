@@ -21,11 +21,12 @@ from bigsub.engine.data import open_data
 from bigsub.engine.job import Job
 from bigsub.engine.project import project
 from bigsub.engine.registry import Method
+from bigsub.engine.retained import Copy, retain
 from bigsub.errors import InputError
 from bigsub.estimators.inputs import as_dataset
 from bigsub.methods.projection import Projection
 from bigsub.sources.arrays import ArrayData
-from bigsub.sources.views import Renumbered
+from bigsub.sources.views import Joined, Renumbered
 from bigsub.storage.folder import Location
 from bigsub.storage.model import Model, Pin, Snapshot
 from bigsub.storage.store import Store
@@ -40,11 +41,14 @@ class Learnt:
     format: ImageFormat
     state: Any
     #: Where the data lies, if it all came from one store.
-    pin: Pin | None = None
+    pin: Pin | None
+    #: The rows that the state may have to read again.
+    retained: Dataset
 
     @cached_property
     def projection(self) -> Any:
-        return self.method.finish(self.settings, self.state)
+        with ambient_runner(None) as runner:
+            return self.method.learner.finish(self.settings, self.state, Job(self.retained, runner))
 
 
 def fitted_attribute(read: Callable[[Learnt], Any]) -> Any:
@@ -74,7 +78,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def transform(self, X: Any) -> np.ndarray:
         """The features of X, as an (n, n_components_) array. X is read block by block."""
-        projection, data = self._projection(), self._known_rows(X)
+        projection, data = self._projection().given(self._fitted().retained), self._known_rows(X)
         with ambient_runner(data) as runner:
             runs = [run.values for run in project(projection, Job(data, runner))]
         return np.concatenate(runs, dtype="f4" if data.format.dtype == "float32" else "f8")
@@ -82,13 +86,16 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def save(self, path: Location) -> None:
         """Write the model to a folder, as a new version if it holds a model already."""
         learnt, projection, model = self._fitted(), self._projection(), Model(path, writing=True)
+        settings = msgspec.to_builtins(self._saved_settings(), enc_hook=_plain_number)
+        copied = learnt.pin is None and len(learnt.retained)
         snapshot = Snapshot(
             method=self._method.name,
-            settings=msgspec.to_builtins(self._saved_settings(), enc_hook=_plain_number),
+            settings=settings,
             format=learnt.format,
             pin=learnt.pin and learnt.pin.seen_from(model.folder),
             n_samples=len(learnt.state.ids),
             state=model.objects.write(learnt.state),
+            rows=model.objects.write(Copy.of(learnt.retained)) if copied else None,
             estimator=self._extras(),
         )
         model.publish(snapshot, projection, projection.summary())
@@ -142,21 +149,23 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return data
 
     def _learn(self, X: Any, earlier: Learnt | None) -> Self:
-        data: Dataset
+        new: Dataset
         if earlier:
-            data = Renumbered.of(self._known_rows(X), earlier.state.ids.stop)
-            stored, pin = earlier.format, None
+            new = Renumbered.of(self._known_rows(X), earlier.state.ids.stop)
+            data, stored, pin = Joined.of(earlier.retained, new), earlier.format, None
         else:
-            data = as_dataset(X, self)
-            stored = data.with_scale().format if isinstance(data, ArrayData) else data.format
-            pin = open_data(X).pin(data.ids) if isinstance(X, Store) else None
-        settings = self._settings(data, earlier and earlier.settings)
+            data = new = as_dataset(X, self)
+            stored = new.with_scale().format if isinstance(new, ArrayData) else new.format
+            pin = open_data(X).pin(new.ids) if isinstance(X, Store) else None
+        settings = self._settings(new, earlier and earlier.settings)
         with ambient_runner(data) as runner:
-            states = self._method.learn(settings, earlier and earlier.state, Job(data, runner))
+            job = Job(data, runner)
+            states = self._method.learner.learn(settings, earlier and earlier.state, job)
             [state] = deque(states, maxlen=1)
+        retained = retain(data.select(data.ids & state.rereads), new.ids)
         if not earlier:
             validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
-        return self._restore(Learnt(self._method, settings, stored, state, pin), {})
+        return self._restore(Learnt(self._method, settings, stored, state, pin, retained), {})
 
     def _warn_if_short(self) -> Self:
         if self.n_components is not None and self.n_components_ < self.n_components:

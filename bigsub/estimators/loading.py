@@ -1,12 +1,14 @@
 """`bigsub.load`."""
 
-from bigsub.engine.registry import method_named
+from bigsub.engine.registry import State, method_named
+from bigsub.engine.retained import retained_rows
 from bigsub.estimators.base import Incremental, Learnt
+from bigsub.estimators.kernel_pca import IncrementalKernelPCA
 from bigsub.estimators.pca import IncrementalPCA
 from bigsub.storage.folder import Location
 from bigsub.storage.model import Model
 
-_CLASSES: dict[str, type[Incremental]] = {"pca": IncrementalPCA}
+_CLASSES: dict[str, type[Incremental]] = {"pca": IncrementalPCA, "kpca": IncrementalKernelPCA}
 
 
 def load(path: Location, *, version: int | None = None) -> Incremental:
@@ -15,7 +17,9 @@ def load(path: Location, *, version: int | None = None) -> Incremental:
     kept = model.version(version)
     snapshot, method = kept.snapshot, method_named(kept.snapshot.method)
     settings = method.settings_of(snapshot)
-    state = method.detached(settings, model.objects.read(snapshot.state, method.state))
-    learnt = Learnt(method, settings, snapshot.format, state, snapshot.pin)
+    stored: State = model.objects.read(snapshot.state, method.state)
+    state = method.learner.detached(settings, stored, model.objects)
+    retained = retained_rows(model, snapshot, state.rereads)
+    learnt = Learnt(method, settings, snapshot.format, state, snapshot.pin, retained)
     learnt.projection = model.objects.read(kept.projection, method.projection)
     return _CLASSES[method.name]._with_settings(settings)._restore(learnt, snapshot.estimator)

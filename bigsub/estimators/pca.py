@@ -37,8 +37,8 @@ def _block_rows(learnt: Learnt) -> int:
 class IncrementalPCA(Incremental):
     """Principal components, learnt block by block, with a bound on their error.
 
-    It has the parameters and attributes of scikit-learn's class of this name. An image costs about
-    `10 * n_components * d` operations, and memory does not grow with their number.
+    It has the parameters and attributes of scikit-learn's class of this name. An image costs 5 to
+    15 times `n_components * d` operations, and memory does not grow with their number.
 
     Parameters
     ----------
@@ -47,7 +47,7 @@ class IncrementalPCA(Incremental):
     copy : Has no effect. X is never written to.
     batch_size : Rows in each update. By default it is planned.
     center : "running" follows the mean exactly, "fixed" keeps the first block's, "none" uses 0.
-    spare : Extra components carried for accuracy. By default `n_components / 2`, and at least 40.
+    spare : Extra components carried for accuracy. By default two thirds more, and at least 40.
     half_life : A row's weight halves with each `half_life` rows that follow it.
 
     Attributes
@@ -139,6 +139,7 @@ class IncrementalPCA(Incremental):
             block_size=self.batch_size,
             half_life=self.half_life,
             whiten=bool(self.whiten),
+            schedule=earlier.schedule if earlier else "fold",
         )
         return self._unchanged(settings, earlier, "whiten", "block_size")
 

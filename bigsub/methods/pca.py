@@ -1,12 +1,12 @@
 """Eigenfaces."""
 
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from bigsub.methods.checks import check_choice, check_count, check_positive
-from bigsub.methods.folding import Folding, components_carried
+from bigsub.methods.checks import check_choice
+from bigsub.methods.folding import Folding, check_folding, components_carried
 from bigsub.methods.projection import Linear
 from bigsub.subspace.axes import principal_axes
 from bigsub.subspace.certificate import ErrorBound
@@ -21,13 +21,12 @@ class PcaSettings:
     block_size: int | None = None
     half_life: float | None = None
     whiten: bool = False
+    schedule: Literal["fold", "stream"] = "fold"
 
     def __post_init__(self) -> None:
-        check_count("The number of components", self.n_components)
+        check_folding(self)
         check_choice("center", self.center, get_args(Center))
-        check_count("spare", self.spare, least=0)
-        check_count("The block size", self.block_size)
-        check_positive("The half-life", self.half_life)
+        check_choice("schedule", self.schedule, ("fold", "stream"))
 
     def folding(self, width: int) -> Folding:
         keep = components_carried(self.n_components, self.spare, width)
@@ -76,5 +75,6 @@ def spectrum_summary(variances: np.ndarray, total: float, bound: ErrorBound) -> 
             "rounding": float(bound.rounding),
             "reconstruction": float(bound.reconstruction),
             "first_angle": float(bound.angles[0]),
+            "missed": float(bound.missed),
         },
     }

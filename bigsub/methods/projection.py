@@ -1,31 +1,60 @@
 """What a finished model does: turn images into features."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
+from bigsub.dataset import Dataset
+from bigsub.ids import IdSet
 from bigsub.subspace.eigenspace import is_narrow
 from bigsub.subspace.stack import Rows, Stack
 
 
-class Projection(Protocol):
+class Projection(ABC):
     @property
+    @abstractmethod
     def n_components(self) -> int: ...
 
     @property
+    @abstractmethod
     def nbytes(self) -> int:
         """About the memory that it takes to apply."""
 
+    @property
+    def needs(self) -> IdSet:
+        """The training rows that it must be `given` before it is applied."""
+        return IdSet()
+
+    def given(self, training: Dataset) -> Self:
+        return self
+
+    def cost(self, width: int) -> int:
+        """About the multiplications for one image."""
+        return self.n_components * width
+
+    @abstractmethod
     def apply(self, block: np.ndarray) -> np.ndarray:
         """The features of (rows, n_features) pixels."""
 
+    @abstractmethod
+    def errors(self, block: np.ndarray) -> np.ndarray:
+        """Each row's squared distance from the subspace."""
+
+    @abstractmethod
+    def flipped(self, signs: np.ndarray) -> Self:
+        """With each feature multiplied by its sign."""
+
+    @abstractmethod
     def summary(self) -> dict[str, Any]:
         """Figures for `fit` and `info` to print: "n_components", and any others."""
 
 
 @dataclass(frozen=True)
-class Linear:
+class Linear(Projection):
     """The features `(x - mean) @ components.T`."""
 
     components: np.ndarray
@@ -45,3 +74,18 @@ class Linear:
         for columns, panel in Stack([Rows(block, self.mean)], dtype).panels():
             features += panel @ self.components[:, columns].T
         return features
+
+    def errors(self, block: np.ndarray) -> np.ndarray:
+        centred = block - self.mean
+        along = centred @ self.orthonormal().T
+        return (np.vecdot(centred, centred) - np.vecdot(along, along)).clip(0)
+
+    def orthonormal(self) -> np.ndarray:
+        """Orthonormal rows that span the components."""
+        return self.components
+
+    def flipped(self, signs: np.ndarray) -> Self:
+        return replace(self, components=self.components * signs[:, None].astype(np.int8))
+
+    def summary(self) -> dict[str, Any]:
+        return {"n_components": self.n_components}

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bigsub.dataset import Dataset, ImageFormat
+from bigsub.dataset import TEXT, Dataset, ImageFormat
 from bigsub.ids import IdSet
 
 
@@ -64,3 +64,44 @@ class Renumbered(View):
     def select(self, ids: IdSet) -> Renumbered:
         inner = self.inner.select(self.inner.ids.at(self.ids.positions(ids)))
         return replace(self, inner=inner, ids=ids)
+
+
+@dataclass(frozen=True)
+class Joined(Dataset):
+    """Datasets of one width whose ids follow each other."""
+
+    parts: tuple[Dataset, ...]
+    format: ImageFormat
+    ids: IdSet
+
+    @staticmethod
+    def of(*datasets: Dataset) -> Dataset:
+        nested = (data.parts if isinstance(data, Joined) else [data] for data in datasets)
+        parts = tuple(part for some in nested for part in some if len(part))
+        if len(parts) < 2:
+            return parts[0] if parts else datasets[-1]
+        dtype = np.result_type(*{part.format.dtype for part in parts}).name
+        ids = IdSet.union(part.ids for part in parts)
+        return Joined(parts, replace(parts[0].format, dtype=dtype), ids)
+
+    @property
+    def is_portable(self) -> bool:
+        return False
+
+    def row_number(self, position: int) -> int:
+        wanted = self.ids.at(IdSet.span(position, position + 1))
+        return self.select(wanted).parts[0].row_number(0)
+
+    def select(self, ids: IdSet) -> Joined:
+        parts = tuple(part.select(shared) for part in self.parts if (shared := part.ids & ids))
+        return replace(self, parts=parts, ids=ids)
+
+    def slabs(self) -> Iterator[np.ndarray]:
+        slabs = (slab for part in self.parts for slab in part.slabs())
+        return (slab.astype(self.format.dtype, copy=False) for slab in slabs)
+
+    def labels(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, TEXT), *(part.labels() for part in self.parts)])
+
+    def names(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, TEXT), *(part.names() for part in self.parts)])

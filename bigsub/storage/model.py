@@ -51,6 +51,8 @@ class Snapshot:
     state: Id
     #: Objects that the state refers to.
     uses: tuple[Id, ...] = ()
+    #: A copy of the training rows that the model must read again, if it has no pin.
+    rows: Id | None = None
     #: What only the Python class needs, such as feature names.
     estimator: dict[str, Any] = field(default_factory=dict)
 
@@ -75,6 +77,7 @@ class ModelManifest:
     def objects(self) -> set[str]:
         snapshots = [self.head, *(version.snapshot for version in self.versions)]
         states = {name for snapshot in snapshots for name in (snapshot.state, *snapshot.uses)}
+        states |= {snapshot.rows for snapshot in snapshots if snapshot.rows}
         return states | {version.projection for version in self.versions}
 
 

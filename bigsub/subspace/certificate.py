@@ -17,6 +17,8 @@ class ErrorBound:
     angles: np.ndarray
     #: The most variance that reconstructing the training rows from the components can lose.
     reconstruction: float
+    #: The part of `variance` and of `reconstruction` that is due to a kernel model's landmarks.
+    missed: float = 0.0
 
 
 def certify(

@@ -36,6 +36,12 @@ def fit(
     center: str | None = None,
     spare: int | None = None,
     block_size: int | None = None,
+    half_life: float | None = None,
+    schedule: str | None = None,
+    kernel: str | None = None,
+    gamma: float | None = None,
+    degree: int | None = None,
+    landmarks: int | str | None = None,
     refine: int = 0,
     compute: Compute | None = None,
     progress: Progress = silent,
@@ -51,12 +57,18 @@ def fit(
         "center": center,
         "spare": spare,
         "block_size": block_size,
+        "half_life": half_life,
+        "schedule": schedule,
+        "kernel": kernel,
+        "gamma": gamma,
+        "degree": degree,
+        "landmarks": landmarks,
     }
     fitting = Fitting(data, model, method, given)
-    with (compute or Compute()).runner() as runner:
+    with (compute or Compute()).runner(fitting.data.rows) as runner:
         fitting.learn(runner, progress, refine)
-    unchanged = fitting.up_to_date()
-    version = unchanged or fitting.publish(fitting.projection())
+        unchanged = fitting.up_to_date()
+        version = unchanged or fitting.publish(fitting.projection(runner))
 
     found, asked = version.summary["n_components"], fitting.settings.n_components
     if not unchanged and asked is not None and found < asked:

@@ -54,7 +54,7 @@ class Fitting:
         pacer = Pacer()
         with self._as_sole_writer():
             try:
-                for state in self.method.learn(self.settings, self.state, job):
+                for state in self.method.learner.learn(self.settings, self.state, job):
                     self._state, self._saved = state, False
                     if pacer.due:
                         with pacer.checkpoint():
@@ -80,8 +80,10 @@ class Fitting:
             self.model.repin(new)
         return self.model.published
 
-    def projection(self) -> Projection:
-        return self.method.finish(self.settings, self.state)
+    def projection(self, runner: Runner) -> Projection:
+        job = Job(self.data.rows, runner, self.model.objects)
+        with self._as_sole_writer():
+            return self.method.learner.finish(self.settings, self.state, job)
 
     def publish(self, projection: Projection) -> Version:
         with self._as_sole_writer():

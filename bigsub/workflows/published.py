@@ -13,6 +13,7 @@ from bigsub.engine.data import Data, Opened, open_data, open_pinned
 from bigsub.engine.job import Job
 from bigsub.engine.project import project
 from bigsub.engine.registry import method_named
+from bigsub.engine.retained import retained_rows
 from bigsub.engine.runner import Runner
 from bigsub.errors import DamagedError, InputError
 from bigsub.methods.projection import Projection
@@ -34,7 +35,10 @@ class Published:
         model = Model(location)
         version = model.version(number)
         kind = method_named(version.snapshot.method).projection
-        return cls(model.folder, version, model.objects.read(version.projection, kind))
+        projection: Projection = model.objects.read(version.projection, kind)
+        if projection.needs:
+            projection = projection.given(retained_rows(model, version.snapshot, projection.needs))
+        return cls(model.folder, version, projection)
 
     @property
     def format(self) -> ImageFormat:

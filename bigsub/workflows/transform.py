@@ -38,7 +38,7 @@ def transform(
     if opened.path == absolute(out):
         raise InputError(f"{out} is the data itself. Give another name for the features.")
     rows = published.rows_of(opened)
-    with (compute or Compute()).runner() as runner:
+    with (compute or Compute()).runner(rows) as runner:
         runs = project(published.projection, Job(rows, runner, progress=progress))
         write_table(path, Table("features", (r.values for r in runs), rows.names(), rows.labels()))
     n_components = published.projection.n_components

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -27,6 +28,11 @@ class Measured:
 def bigsub(*arguments: object) -> Measured:
     """The whole command, from the start of Python to its exit."""
     return _measure([sys.executable, "-m", "bigsub", *map(str, arguments), "--json"])
+
+
+def fresh_fit(data: Path, model: Path, *options: object) -> Measured:
+    shutil.rmtree(model, ignore_errors=True)
+    return bigsub("fit", data, model, *options)
 
 
 def peer(function: Callable[..., dict[str, Any]], *arguments: object) -> Measured:

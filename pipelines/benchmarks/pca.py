@@ -1,6 +1,5 @@
 """Eigenfaces: bigsub beside scikit-learn and dask-ml."""
 
-import shutil
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
@@ -12,16 +11,19 @@ import numpy as np
 from bigsub import load
 from pipelines.benchmarks import pca_peers as peers
 from pipelines.benchmarks.exact import ExactPca
-from pipelines.benchmarks.harness import Measured, bigsub, gigabytes, median, peer, print_table
+from pipelines.benchmarks.harness import (
+    Measured,
+    bigsub,
+    fresh_fit,
+    gigabytes,
+    median,
+    peer,
+    print_table,
+)
 
 #: A streaming peer's rate is steady, so it is taken on this many rows.
 STREAMING_ROWS = 8192
 IN_MEMORY_ROWS = 65536
-
-
-def fresh_fit(data: Path, model: Path, *options: object) -> Measured:
-    shutil.rmtree(model, ignore_errors=True)
-    return bigsub("fit", data, model, *options)
 
 
 def run(faces: Path, scratch: Path, k: int, repeats: int) -> None:

@@ -10,11 +10,16 @@ import pytest
 import bigsub
 
 SMALL_STEPS = {
+    "bigsub.engine.compute.CLUSTER_VALUES": 1,
     "bigsub.engine.plan.BLOCK_ROWS": 32,
     "bigsub.engine.plan.ONE_BLOCK_ROWS": 32,
     "bigsub.engine.plan.LEAST_RUN_ROWS": 64,
     "bigsub.engine.plan.LEAST_RUN_VALUES": 1,
     "bigsub.engine.plan.SUMMARY_SHARE": 2,
+    "bigsub.engine.kernel_stream.INCREMENT_ROWS": 64,
+    "bigsub.engine.kernel_stream.BLOCK_ROWS": 32,
+    "bigsub.engine.kernel_stream.TILE_WORK": 1 << 21,
+    "bigsub.engine.stream.INCREMENT_ROWS": 64,
     "bigsub.storage.append.PART_ROWS": 16,
     "bigsub.storage.pacing.LEAST_SECONDS": 0,
     "bigsub.storage.pacing.SHARE": 1e9,

@@ -1,0 +1,107 @@
+"""`bigsub.IncrementalKernelPCA`."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Self
+
+from bigsub.dataset import Dataset
+from bigsub.engine.registry import METHODS
+from bigsub.estimators.base import Incremental, fitted_attribute
+from bigsub.methods.kpca import KpcaSettings
+from bigsub.subspace.eigenspace import Center
+
+
+class IncrementalKernelPCA(Incremental):
+    """Kernel principal components, learnt block by block, with a bound on their error.
+
+    The exact form takes time quadratic in the number of rows and memory linear in it, and keeps a
+    copy of the rows unless they are in a store. On landmarks, time is linear and memory constant.
+
+    Parameters
+    ----------
+    n_components : By default, all that there are.
+    kernel : "rbf", "exponential", "poly", "cosine", "linear", or a function of two rows or of two
+        matrices of rows. A model with a function cannot be saved.
+    gamma : By default it comes from the first data, and then stays. See `gamma_`.
+    degree, coef0 : For "poly", which is `(gamma * x @ y + coef0) ** degree`.
+    landmarks : None is exact. A number is exact up to that many rows, and then uses that many
+        landmarks. "auto" is exact while that is affordable. See `n_landmarks_`.
+    center, spare, batch_size, half_life : As for `IncrementalPCA`.
+
+    Attributes
+    ----------
+    eigenvalues_ : Those of the centred kernel matrix, as in scikit-learn's `KernelPCA`.
+    error_bound_ : As for `IncrementalPCA`, in the units of `eigenvalues_`. `missed` is the part
+        that is due to the landmarks; with landmarks, `angles` refer to their features only.
+    n_landmarks_ : None for the exact form.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(100, 8, 8))
+    >>> IncrementalKernelPCA(5).partial_fit(X[:50]).partial_fit(X[50:]).transform(X).shape
+    (100, 5)
+    """
+
+    _method = METHODS["kpca"]
+
+    eigenvalues_ = fitted_attribute(lambda learnt: learnt.projection.eigenvalues)
+    error_bound_ = fitted_attribute(lambda learnt: learnt.projection.bound)
+    gamma_ = fitted_attribute(lambda learnt: learnt.state.kernel.gamma)
+    n_landmarks_ = fitted_attribute(lambda learnt: learnt.projection.summary()["landmarks"])
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: Any = "rbf",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        landmarks: int | Literal["auto"] | None = "auto",
+        center: Center = "running",
+        spare: int | None = None,
+        batch_size: int | None = None,
+        half_life: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.landmarks = landmarks
+        self.center = center
+        self.spare = spare
+        self.batch_size = batch_size
+        self.half_life = half_life
+
+    def _settings(self, data: Dataset, earlier: KpcaSettings | None) -> KpcaSettings:
+        settings = KpcaSettings(
+            n_components=self.n_components,
+            kernel=self.kernel,
+            gamma=self.gamma,
+            degree=self.degree,
+            coef0=self.coef0,
+            landmarks="none" if self.landmarks is None else self.landmarks,
+            schedule=earlier.schedule if earlier else None,
+            center=self.center,
+            spare=self.spare,
+            block_size=self.batch_size,
+            half_life=self.half_life,
+        )
+        return self._unchanged(settings, earlier, "block_size")
+
+    @classmethod
+    def _with_settings(cls, settings: KpcaSettings) -> Self:
+        return cls(
+            settings.n_components,
+            kernel=settings.kernel,
+            gamma=settings.gamma,
+            degree=settings.degree,
+            coef0=settings.coef0,
+            landmarks=None if settings.landmarks == "none" else settings.landmarks,
+            center=settings.center,
+            spare=settings.spare,
+            batch_size=settings.block_size,
+            half_life=settings.half_life,
+        )
