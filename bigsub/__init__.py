@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from bigsub.engine.compute import Compute
     from bigsub.engine.data import Data
     from bigsub.errors import BigsubError
+    from bigsub.estimators.discriminants import ICDCA, Fisherfaces
     from bigsub.estimators.kernel_pca import IncrementalKernelPCA
     from bigsub.estimators.loading import load
     from bigsub.estimators.pca import IncrementalPCA
@@ -27,6 +28,8 @@ _HOMES = {
     "BigsubError": "errors",
     "Compute": "engine.compute",
     "Data": "engine.data",
+    "Fisherfaces": "estimators.discriminants",
+    "ICDCA": "estimators.discriminants",
     "IncrementalKernelPCA": "estimators.kernel_pca",
     "IncrementalPCA": "estimators.pca",
     "Reading": "workflows.reading",

@@ -154,9 +154,13 @@ def take(array: Any, rows: IdSet, slab_rows: int) -> Iterator[np.ndarray]:
             inside = max(start, slab * slab_rows), min(stop, (slab + 1) * slab_rows)
             by_slab.setdefault(slab, []).append(inside)
     for ranges in by_slab.values():
-        first = ranges[0][0]
-        values = array[first : ranges[-1][1]]
-        yield values if len(ranges) == 1 else values[IdSet(tuple(ranges)).array() - first]
+        first, stop = ranges[0][0], ranges[-1][1]
+        if len(ranges) == 1:
+            yield array[first:stop]
+        elif getattr(array, "reads_single_rows", False):
+            yield array[IdSet(tuple(ranges)).array()]
+        else:
+            yield array[first:stop][IdSet(tuple(ranges)).array() - first]
 
 
 def pixel_digests(rows: np.ndarray) -> np.ndarray:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -56,7 +58,9 @@ class IdSet:
         return IdSet.union([self, other])
 
     def __and__(self, other: IdSet) -> IdSet:
-        shared, mine, theirs = [], 0, 0
+        mine = bisect.bisect_right(self.ranges, other.start, key=itemgetter(1))
+        theirs = bisect.bisect_right(other.ranges, self.start, key=itemgetter(1))
+        shared = []
         while mine < len(self.ranges) and theirs < len(other.ranges):
             (a, b), (c, d) = self.ranges[mine], other.ranges[theirs]
             if max(a, c) < min(b, d):
@@ -69,7 +73,9 @@ class IdSet:
         return self & IdSet.joining(zip(edges[::2], edges[1::2], strict=True))
 
     def array(self) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.int64), *(np.arange(*r) for r in self.ranges)])
+        starts, stops = np.array(self.ranges, np.int64).reshape(-1, 2).T
+        lengths = stops - starts
+        return np.arange(lengths.sum()) + np.repeat(stops - np.cumsum(lengths), lengths)
 
     def positions(self, subset: IdSet) -> IdSet:
         """Where the members of `subset` stand among these ids, counted from 0."""

@@ -47,6 +47,9 @@ def fitted(result: Fitted) -> Iterator[str]:
 
 
 def summary(figures: dict[str, Any]) -> Iterator[str]:
+    if "trace_ratio" in figures:
+        used, sets = counted(figures["n_used"], "image"), counted(figures["n_sets"], "set")
+        yield f"{used} form {sets}. Scatter between over within: {figures['trace_ratio']:.4g}."
     if "landmarks" in figures:
         form = f"on {figures['landmarks']:,} landmarks" if figures["landmarks"] else "exact"
         yield f"The kernel model is {form}, with gamma {figures['gamma']:.4g}."

@@ -67,6 +67,12 @@ def fit(
         str | None,
         Option(metavar="N|auto|none", help="By default, a kernel model is exact while it can be."),
     ] = None,
+    n_pca: Annotated[
+        int | None, Option(metavar="N", help="Principal components for fisher. By default, 100.")
+    ] = None,
+    constraints: Annotated[
+        str | None, Option(metavar="FILE", help="For icdca: lines of image, image, must or cannot.")
+    ] = None,
     dataset: options.Dataset = None,
     labels: options.Labels = None,
     rows: options.Rows = None,
@@ -92,6 +98,8 @@ def fit(
             gamma=gamma,
             degree=degree,
             landmarks=int(landmarks) if landmarks and landmarks.isdecimal() else landmarks,
+            n_pca=n_pca,
+            constraints=constraints,
             refine=refine,
             compute=bigsub.Compute(workers, scheduler, scheduler_file, memory),
             progress=progress,

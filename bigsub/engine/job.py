@@ -8,6 +8,8 @@ from bigsub.dataset import Dataset
 from bigsub.engine.budget import Needs
 from bigsub.engine.runner import Runner
 from bigsub.ids import IdSet
+from bigsub.methods.projection import Projection
+from bigsub.methods.supervision import Links
 from bigsub.progress import Progress, silent
 from bigsub.storage.model import Objects
 
@@ -24,6 +26,9 @@ class Job:
     #: The number of refining passes that the result is to have had.
     refine: int = 0
     progress: Progress = silent
+    links: Links | None = None
+    #: The model as it last stood, from which a solver may start.
+    previous: Projection | None = None
     rows_read: int = 0
 
     def over_runs(

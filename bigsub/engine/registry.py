@@ -6,10 +6,12 @@ from typing import Any, Protocol
 
 import msgspec
 
-from bigsub.engine import kpca, pca
+from bigsub.engine import discriminant, kpca, pca
 from bigsub.engine.job import Job
+from bigsub.engine.set_state import SetState
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
+from bigsub.methods.discriminant import Discriminants, FisherSettings, IcdcaSettings
 from bigsub.methods.kernel_faces import KernelFaces
 from bigsub.methods.kpca import KpcaSettings
 from bigsub.methods.pca import Eigenfaces, PcaSettings
@@ -68,6 +70,8 @@ METHODS = {
     for method in [
         Method("pca", PcaSettings, pca.PcaState, Eigenfaces, pca),
         Method("kpca", KpcaSettings, kpca.KpcaState, KernelFaces, kpca),
+        Method("fisher", FisherSettings, SetState, Discriminants, discriminant),
+        Method("icdca", IcdcaSettings, SetState, Discriminants, discriminant),
     ]
 }
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from bigsub.dataset import Dataset, ImageFormat
+from bigsub.dataset import TEXT, UNLABELLED, Dataset, ImageFormat
 from bigsub.engine.data import open_pinned
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
@@ -52,7 +52,8 @@ class Lost(Dataset):
         self._fail()
 
     def labels(self) -> np.ndarray:
-        self._fail()
+        # Only rows without a label are held for their labels' sake.
+        return np.full(len(self), UNLABELLED, TEXT)
 
     def names(self) -> np.ndarray:
         self._fail()

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -25,6 +26,7 @@ from bigsub.engine.retained import Copy, retain
 from bigsub.errors import InputError
 from bigsub.estimators.inputs import as_dataset
 from bigsub.methods.projection import Projection
+from bigsub.methods.supervision import Links
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.views import Joined, Renumbered
 from bigsub.storage.folder import Location
@@ -44,11 +46,18 @@ class Learnt:
     pin: Pin | None
     #: The rows that the state may have to read again.
     retained: Dataset
+    previous: Projection | None = None
+
+    @property
+    def latest(self) -> Projection | None:
+        """The last model that was worked out."""
+        return vars(self).get("projection", self.previous)
 
     @cached_property
     def projection(self) -> Any:
         with ambient_runner(None) as runner:
-            return self.method.learner.finish(self.settings, self.state, Job(self.retained, runner))
+            job = Job(self.retained, runner, previous=self.previous)
+            return self.method.learner.finish(self.settings, self.state, job)
 
 
 def fitted_attribute(read: Callable[[Learnt], Any]) -> Any:
@@ -69,19 +78,16 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from X alone: (n, d) or (n, h, w), in memory or lazy, or a store."""
-        self._learn(X, None)
+        self._learn(X, self._new_rows(X, None), None)
         return self._warn_if_short()
 
     def partial_fit(self, X: Any, y: Any = None, check_input: bool = True) -> Self:
         """Learn from X as well. If that fails, the model is as it was."""
-        return self._learn(X, self._learnt)
+        return self._learn(X, self._new_rows(X, self._learnt), self._learnt)
 
     def transform(self, X: Any) -> np.ndarray:
         """The features of X, as an (n, n_components_) array. X is read block by block."""
-        projection, data = self._projection().given(self._fitted().retained), self._known_rows(X)
-        with ambient_runner(data) as runner:
-            runs = [run.values for run in project(projection, Job(data, runner))]
-        return np.concatenate(runs, dtype="f4" if data.format.dtype == "float32" else "f8")
+        return self._features(X)
 
     def save(self, path: Location) -> None:
         """Write the model to a folder, as a new version if it holds a model already."""
@@ -148,24 +154,35 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             )
         return data
 
-    def _learn(self, X: Any, earlier: Learnt | None) -> Self:
-        new: Dataset
-        if earlier:
-            new = Renumbered.of(self._known_rows(X), earlier.state.ids.stop)
-            data, stored, pin = Joined.of(earlier.retained, new), earlier.format, None
-        else:
-            data = new = as_dataset(X, self)
-            stored = new.with_scale().format if isinstance(new, ArrayData) else new.format
-            pin = open_data(X).pin(new.ids) if isinstance(X, Store) else None
-        settings = self._settings(new, earlier and earlier.settings)
+    def _features(self, X: Any) -> np.ndarray:
+        projection, data = self._projection().given(self._fitted().retained), self._known_rows(X)
         with ambient_runner(data) as runner:
-            job = Job(data, runner)
-            states = self._method.learner.learn(settings, earlier and earlier.state, job)
-            [state] = deque(states, maxlen=1)
+            runs = [run.values for run in project(projection, Job(data, runner))]
+        return np.concatenate(runs, dtype="f4" if data.format.dtype == "float32" else "f8")
+
+    def _new_rows(self, X: Any, earlier: Learnt | None) -> Dataset:
+        if earlier:
+            return Renumbered.of(self._known_rows(X), earlier.state.ids.stop)
+        data = as_dataset(X, self)
+        return data.with_scale() if isinstance(data, ArrayData) else data
+
+    def _learn(
+        self, X: Any, new: Dataset, earlier: Learnt | None, links: Links | None = None
+    ) -> Self:
+        """Learn `new`, the rows of X."""
+        settings = self._settings(new, earlier and earlier.settings)
+        data = Joined.of(earlier.retained, new) if earlier else new
+        state: Any = earlier and earlier.state
+        with ambient_runner(data) as runner:
+            states = self._method.learner.learn(settings, state, Job(data, runner, links=links))
+            [state] = deque(chain([state], states), maxlen=1)
         retained = retain(data.select(data.ids & state.rereads), new.ids)
-        if not earlier:
-            validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
-        return self._restore(Learnt(self._method, settings, stored, state, pin, retained), {})
+        if earlier:
+            learnt = Learnt(self._method, settings, earlier.format, state, None, retained)
+            return self._restore(replace(learnt, previous=earlier.latest), {})
+        pin = open_data(X).pin(new.ids) if isinstance(X, Store) else None
+        validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
+        return self._restore(Learnt(self._method, settings, new.format, state, pin, retained), {})
 
     def _warn_if_short(self) -> Self:
         if self.n_components is not None and self.n_components_ < self.n_components:

@@ -3,12 +3,18 @@
 from bigsub.engine.registry import State, method_named
 from bigsub.engine.retained import retained_rows
 from bigsub.estimators.base import Incremental, Learnt
+from bigsub.estimators.discriminants import ICDCA, Fisherfaces
 from bigsub.estimators.kernel_pca import IncrementalKernelPCA
 from bigsub.estimators.pca import IncrementalPCA
 from bigsub.storage.folder import Location
 from bigsub.storage.model import Model
 
-_CLASSES: dict[str, type[Incremental]] = {"pca": IncrementalPCA, "kpca": IncrementalKernelPCA}
+_CLASSES: dict[str, type[Incremental]] = {
+    "pca": IncrementalPCA,
+    "kpca": IncrementalKernelPCA,
+    "fisher": Fisherfaces,
+    "icdca": ICDCA,
+}
 
 
 def load(path: Location, *, version: int | None = None) -> Incremental:

@@ -39,6 +39,8 @@ class NpyArray:
     offset: int
     order: Literal["C", "F"]
 
+    reads_single_rows = True
+
     @classmethod
     def open(cls, path: Path) -> NpyArray:
         with reading(path):

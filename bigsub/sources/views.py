@@ -67,6 +67,20 @@ class Renumbered(View):
 
 
 @dataclass(frozen=True)
+class Labelled(View):
+    """The same rows with other labels."""
+
+    label_values: np.ndarray
+
+    def select(self, ids: IdSet) -> Labelled:
+        labels = self.label_values[self.ids.positions(ids).array()]
+        return replace(self, inner=self.inner.select(ids), ids=ids, label_values=labels)
+
+    def labels(self) -> np.ndarray:
+        return self.label_values
+
+
+@dataclass(frozen=True)
 class Joined(Dataset):
     """Datasets of one width whose ids follow each other."""
 

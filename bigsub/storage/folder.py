@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +61,10 @@ class Folder:
 
     def read(self, key: str) -> bytes:
         return self._path(key).read_bytes()
+
+    def read_ranges(self, key: str, starts: Sequence[int], length: int) -> Sequence[bytes]:
+        with self._path(key).open("rb", buffering=0) as file:
+            return [os.pread(file.fileno(), length, start) for start in starts]
 
     def write(self, key: str, content: bytes) -> None:
         """Write a file that nothing refers to yet. It is durable only after `sync`."""

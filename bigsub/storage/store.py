@@ -12,6 +12,7 @@ import numpy as np
 from bigsub.dataset import TEXT, UNLABELLED, Dataset, ImageFormat, take
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
+from bigsub.storage import scattered
 from bigsub.storage.folder import Folder, Location
 from bigsub.storage.manifest import Change, Part, store_log
 from bigsub.storage.parts import open_part
@@ -43,7 +44,13 @@ class StoreRows(Dataset):
             yield from take(array, part.ids.positions(part.ids & self.ids), array.chunk_rows)
 
     def slabs(self) -> Iterator[np.ndarray]:
-        return (slab.reshape(len(slab), -1) for slab in self.column("images"))
+        for part in self.parts:
+            rows, group = part.ids.positions(part.ids & self.ids), open_part(self.folder, part.id)
+            if scattered.is_worthwhile(self.format, len(rows), len(rows.ranges), len(part.ids)):
+                yield scattered.read_scattered(group, self.format, rows.array())
+            else:
+                slabs = take(images := group["images"], rows, images.chunk_rows)
+                yield from (slab.reshape(len(slab), -1) for slab in slabs)
 
     def labels(self) -> np.ndarray:
         return np.concatenate([np.empty(0, TEXT), *self.column("labels")])

@@ -134,7 +134,9 @@ def absorb(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Eigenspace:
     return joined(space, added, mean, result)
 
 
-def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
+def merge(
+    older: Eigenspace, newer: Eigenspace, recipe: Recipe, least: Precision = Precision.DOUBLE
+) -> Eigenspace:
     """The eigenspace of both sets of rows (Hall, Marshall and Martin 2000).
 
     Unless the centring is "running", the two must have the same origin.
@@ -151,7 +153,7 @@ def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
         [Rows(newer.basis), Rows(link[None])],
         keep=recipe.keep,
         new_rank=len(newer.basis) + bool(link.any()),
-        least=Precision.DOUBLE,
+        least=least,
         narrow=np.float32 in (older.basis.dtype, newer.basis.dtype),
     )
     added = replace(newer, column_scatter=newer.column_scatter + link**2)

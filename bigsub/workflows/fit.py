@@ -42,6 +42,8 @@ def fit(
     gamma: float | None = None,
     degree: int | None = None,
     landmarks: int | str | None = None,
+    n_pca: int | None = None,
+    constraints: Location | None = None,
     refine: int = 0,
     compute: Compute | None = None,
     progress: Progress = silent,
@@ -63,10 +65,11 @@ def fit(
         "gamma": gamma,
         "degree": degree,
         "landmarks": landmarks,
+        "n_pca": n_pca,
     }
-    fitting = Fitting(data, model, method, given)
+    fitting = Fitting(data, model, method or ("icdca" if constraints else None), given)
     with (compute or Compute()).runner(fitting.data.rows) as runner:
-        fitting.learn(runner, progress, refine)
+        fitting.learn(runner, progress, refine, constraints)
         unchanged = fitting.up_to_date()
         version = unchanged or fitting.publish(fitting.projection(runner))
 

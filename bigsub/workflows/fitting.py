@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,9 +16,13 @@ from bigsub.engine.registry import State, method_named
 from bigsub.engine.runner import Runner
 from bigsub.errors import DamagedError, InputError
 from bigsub.ids import IdSet
+from bigsub.methods.discriminant import IcdcaSettings
 from bigsub.methods.projection import Projection
+from bigsub.methods.supervision import Links
 from bigsub.progress import Progress
-from bigsub.storage.folder import Location
+from bigsub.sources.constraints import read_constraints
+from bigsub.storage.folder import Location, absolute
+from bigsub.storage.groups import checksum
 from bigsub.storage.model import Model, Pin, Snapshot, Version
 from bigsub.storage.pacing import Pacer
 
@@ -49,8 +54,17 @@ class Fitting:
                 self._state = self.model.objects.read(self._head.state, self.method.state)
         return self._state
 
-    def learn(self, runner: Runner, progress: Progress, refine: int = 0) -> None:
-        job = Job(self.data.rows, runner, self.model.objects, refine, progress)
+    def learn(
+        self,
+        runner: Runner,
+        progress: Progress,
+        refine: int = 0,
+        constraints: Location | None = None,
+    ) -> None:
+        if refine and isinstance(self.settings, IcdcaSettings):
+            raise InputError(f"--refine does not apply to --method {self.method.name}.")
+        links = None if constraints is None else self._links(Path(constraints).expanduser())
+        job = Job(self.data.rows, runner, self.model.objects, refine, progress, links)
         pacer = Pacer()
         with self._as_sole_writer():
             try:
@@ -88,6 +102,13 @@ class Fitting:
     def publish(self, projection: Projection) -> Version:
         with self._as_sole_writer():
             return self.model.publish(self._snapshot(), projection, projection.summary())
+
+    def _links(self, path: Path) -> Links:
+        if self.method.name != "icdca":
+            raise InputError("--constraints applies only to --method icdca.")
+        ids, origin = self.data.rows.ids.array(), int(checksum(absolute(path).encode())[:15], 16)
+        must, cannot = read_constraints(path, self.data.rows.names())
+        return Links.of(ids[must], ids[cannot], origin)
 
     def _snapshot(self) -> Snapshot:
         state = self.state

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import bigsub
 from bigsub import IncrementalKernelPCA, IncrementalPCA
 from tests.support import oracles
-from tests.support.data import decaying, pixels, split_by_person
+from tests.support.data import decaying, pixels, read_yale_b, split_by_person
 
 
 def fed(model, rows, block):
@@ -146,13 +146,9 @@ def test_an_exact_model_says_when_its_images_are_gone(cli):
 
 
 def test_recognition_on_yale_b_is_that_of_batch_kernel_pca(real):
-    archive = np.load(real / "yaleb/frontal_57x47.npz")
-    images, labels = archive["images"], archive["labels"]
+    images, labels = read_yale_b(real)
     train = split_by_person(labels, 20, seed=0)
     ours = fed(IncrementalKernelPCA(100), images[train], 76)
     theirs = KernelPCA(100, kernel="rbf", gamma=ours.gamma_).fit(oracles.flat(images[train]))
-    scores = [
-        oracles.nearest_neighbor_accuracy(f[train], labels[train], f[~train], labels[~train])
-        for f in (ours.transform(images), theirs.transform(oracles.flat(images)))
-    ]
+    scores = [oracles.held_out_accuracy(model, images, labels, train) for model in (ours, theirs)]
     assert scores[0] == pytest.approx(scores[1], abs=0.01)

@@ -5,6 +5,8 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import scipy.io
 from PIL import Image
 
 from bigsub.sources.synthetic import synthetic_faces
@@ -59,3 +61,24 @@ def split_by_person(labels, per_person, seed):
     for label in np.unique(labels):
         train[rng.permutation(np.flatnonzero(labels == label))[:per_person]] = True
     return train
+
+
+def classes(n, d, count, seed=0):
+    """Rows around `count` centres, and the centre of each."""
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(np.arange(n) % count)
+    return decaying(n, d, seed, rate=0.97) + 0.5 * rng.normal(size=(count, d))[labels], labels
+
+
+def read_yale_b(real):
+    with np.load(real / "yaleb/frontal_57x47.npz") as archive:
+        return archive["images"], archive["labels"]
+
+
+def read_table(real, name):
+    if name == "coil":
+        held = scipy.io.loadmat(real / "COIL20.mat")
+        return held["X"], held["Y"].ravel()
+    [path] = (path for path in (real / "uci").iterdir() if name in path.name.lower())
+    table = pd.read_csv(path, header=None, na_values="?").dropna()
+    return table.iloc[:, int(name == "breast") : -1].to_numpy("f8"), table.iloc[:, -1].to_numpy()

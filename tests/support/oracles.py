@@ -53,3 +53,31 @@ def printed_update(values, vectors, sigma1, sigma2, sigma3, k):
     small = np.block([[np.diag(values), q1[:k]], [np.zeros((len(triangle), k)), triangle]])
     _, new_values, right = np.linalg.svd(small)
     return new_values[:k], scipy.linalg.block_diag(vectors, np.eye(len(sigma3))) @ right[:k].T
+
+
+def scatters(rows, sets, weights=None):
+    """Sw and Sb."""
+    rows, sets = flat(rows), np.asarray(sets)
+    weights = np.ones(len(rows)) if weights is None else weights
+    means = np.empty_like(rows)
+    for name in np.unique(sets):
+        means[sets == name] = np.average(rows[sets == name], 0, weights[sets == name])
+    parts = rows - means, means - np.average(rows, 0, weights)
+    return [(part.T * weights) @ part for part in parts]
+
+
+def bisected_trace_ratio(between, within, k):
+    """The second paper's solver."""
+    low, high = 0.0, np.linalg.eigvalsh(between)[-k:].sum() / np.linalg.eigvalsh(within)[:k].sum()
+    while high - low > 1e-12 * high:
+        middle = (low + high) / 2
+        above = np.linalg.eigvalsh(between - middle * within)[-k:].sum() > 0
+        low, high = (middle, high) if above else (low, middle)
+    return low
+
+
+def held_out_accuracy(model, images, labels, train):
+    features = model.transform(flat(images))
+    return nearest_neighbor_accuracy(
+        features[train], labels[train], features[~train], labels[~train]
+    )

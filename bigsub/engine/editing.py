@@ -1,0 +1,62 @@
+"""Taking rows out of their sets, and putting others in their place, in memory."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bigsub.dataset import UNLABELLED, pixel_digests
+from bigsub.engine.set_state import ABSENT, SetState
+from bigsub.errors import InputError
+from bigsub.methods.discriminant import IcdcaSettings
+from bigsub.methods.shelves import Opened, Page
+from bigsub.subspace.eigenspace import absorb
+from bigsub.subspace.sets import subtracted
+
+
+def find_rows(state: SetState, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The position of each of these rows among those absorbed. No two get the same."""
+    said, digests = state.supervision, pixel_digests(rows)
+    sets = said.sets()
+    set_of_label = dict(zip(said.classes[said.labels], sets.tolist(), strict=True))
+    copies: dict[tuple[int | None, int], list[int]] = {}
+    for position in np.flatnonzero(np.isin(state.digests, digests)).tolist():
+        copies.setdefault((int(sets[position]), int(state.digests[position])), []).append(position)
+    found = []
+    for number, (label, digest) in enumerate(zip(labels, digests.tolist(), strict=True)):
+        held = copies.get((set_of_label.get(label), digest))
+        if label == UNLABELLED or not held:
+            raise InputError(
+                f"Row {number} of X is not among the rows of class {label or None} that the model "
+                "holds. Give each row as it was added, with its label. The model is as it was."
+            )
+        found.append(held.pop())
+    return np.array(found)
+
+
+def replaced(
+    settings: IcdcaSettings,
+    state: SetState,
+    positions: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray | None,
+) -> SetState:
+    """With the rows `old`, which stand at `positions`, changed to `new` or removed."""
+    slots, within = state.slots[positions], state.within
+    opened = Opened.of(slots, *state.pages_of(slots), None, state.width)
+    digests, totals, weights = state.digests.copy(), state.totals.copy(), state.weights.copy()
+    digests[positions] = ABSENT if new is None else pixel_digests(new)
+    np.subtract.at(totals, slots // state.layout.shelf, old)
+    if new is not None:
+        np.add.at(totals, slots // state.layout.shelf, new)
+        added = opened.sets.add(new, opened.places, np.ones(len(new)))
+        # With room for both for a moment, so that a move cuts nothing off.
+        roomy = replace(
+            settings.within_folding(state.width).recipe, keep=len(within.basis) + len(new)
+        )
+        within = absorb(within, added, roomy)
+    within = subtracted(within, opened.sets.remove(old, opened.places))
+    weights[opened.slots] = opened.sets.weights
+    pages = {number: Page(means) for number, means in opened.pages(np.float64).items()}
+    return replace(
+        state.with_pages(pages), digests=digests, totals=totals, weights=weights, within=within
+    )

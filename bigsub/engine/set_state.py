@@ -1,0 +1,112 @@
+"""What Fisherfaces and ICDCA have learnt: the sets, their means, and the scatter within them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigsub.ids import IdSet
+from bigsub.methods.shelves import NO_SLOT, Layout, Page
+from bigsub.methods.supervision import Supervision
+from bigsub.storage.folder import Id
+from bigsub.subspace.eigenspace import Eigenspace
+
+#: The digest of a row that has not been absorbed, or has been taken out again.
+ABSENT = 0
+
+
+@dataclass(frozen=True)
+class SetState:
+    supervision: Supervision
+    #: For each row: its slot, whether it has yet to be absorbed, and the digest of its pixels.
+    slots: np.ndarray
+    pending: np.ndarray
+    digests: np.ndarray
+    #: For each slot, its weight; and the means, page by page.
+    weights: np.ndarray
+    pages: tuple[Page, ...]
+    #: For each shelf: the weighted sum of its rows, and its share of `within` if that is stored.
+    totals: np.ndarray
+    summaries: tuple[Id | None, ...]
+    #: The scatter within slots.
+    within: Eigenspace
+    takes_links: bool
+
+    @classmethod
+    def empty(cls, width: int, *, takes_links: bool) -> SetState:
+        return cls(
+            supervision=Supervision.empty(),
+            slots=np.empty(0, np.int64),
+            pending=np.empty(0, bool),
+            digests=np.empty(0, np.uint64),
+            weights=np.empty(0),
+            pages=(),
+            totals=np.empty((0, width)),
+            summaries=(),
+            within=Eigenspace.empty(width),
+            takes_links=takes_links,
+        )
+
+    @property
+    def ids(self) -> IdSet:
+        return self.supervision.ids
+
+    @property
+    def uses(self) -> tuple[str, ...]:
+        return tuple(filter(None, [*self.summaries, *(page.stored for page in self.pages)]))
+
+    @property
+    def rereads(self) -> IdSet:
+        return IdSet.of(self.ids.array()[(self.slots == NO_SLOT) & self.takes_links])
+
+    @property
+    def width(self) -> int:
+        return self.totals.shape[1]
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(self.width)
+
+    def supervised(self, supervision: Supervision) -> SetState:
+        """With an entry for each row of `supervision`, and for no other."""
+        shared = self.ids & supervision.ids
+        old, new = self.ids.positions(shared).array(), supervision.ids.positions(shared).array()
+
+        def carried(values: np.ndarray, otherwise: int) -> np.ndarray:
+            result = np.full(len(supervision.ids), otherwise, values.dtype)
+            result[new] = values[old]
+            return result
+
+        return replace(
+            self,
+            supervision=supervision,
+            slots=carried(self.slots, NO_SLOT),
+            pending=carried(self.pending, False),
+            digests=carried(self.digests, ABSENT),
+        )
+
+    def with_slots(self, slots: np.ndarray) -> SetState:
+        """With room for these slots. Rows that had none are now pending."""
+        layout = self.layout
+        more = max(int(slots.max(initial=NO_SLOT)) // layout.shelf + 1 - len(self.totals), 0)
+        return replace(
+            self,
+            slots=slots,
+            pending=self.pending | (slots != self.slots),
+            weights=np.pad(self.weights, (0, more * layout.shelf)),
+            pages=self.pages + (Page(),) * (more * layout.shelf // layout.page),
+            totals=np.pad(self.totals, ((0, more), (0, 0))),
+            summaries=self.summaries + (None,) * more,
+        )
+
+    def pages_of(self, slots: np.ndarray) -> tuple[dict[int, Page], np.ndarray]:
+        """The pages that hold these slots, and the weights from the first of those to the last."""
+        size = self.layout.page
+        numbers = np.unique(slots // size).tolist()
+        weights = self.weights[numbers[0] * size : (numbers[-1] + 1) * size]
+        return {number: self.pages[number] for number in numbers}, weights
+
+    def with_pages(self, changed: dict[int, Page]) -> SetState:
+        pages = (changed.get(number, page) for number, page in enumerate(self.pages))
+        return replace(self, pages=tuple(pages))

@@ -1,0 +1,167 @@
+"""From the sets' means and the scatter within them to discriminants."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from bigsub.dataset import UNLABELLED, Dataset, ImageFormat, reblock
+from bigsub.engine.budget import Needs
+from bigsub.engine.job import Job
+from bigsub.engine.plan import BLOCK_ROWS, fold_needs, plan_fold
+from bigsub.engine.set_state import ABSENT, SetState
+from bigsub.errors import InputError
+from bigsub.ids import IdSet
+from bigsub.methods.discriminant import Discriminants, IcdcaSettings
+from bigsub.methods.shelves import NO_SLOT, Means
+from bigsub.subspace.axes import largest_entry_signs
+from bigsub.subspace.discriminants import Span, shift_for
+from bigsub.subspace.eigenspace import Eigenspace, absorb, merge
+from bigsub.subspace.sets import Sets, grouped
+
+#: All cannot-links together weigh as much as this share of all other pairs of rows ...
+CANNOT_SHARE = 0.5
+#: ... but one of them no more than this many average sets.
+MOST_CANNOT_WEIGHT = 4
+
+
+@dataclass(frozen=True)
+class Scatters:
+    """Sw, Sb and the sets' means about `mean`, in the coordinates of `span`."""
+
+    span: Span
+    within: np.ndarray
+    between: np.ndarray
+    shift: float
+    mean: np.ndarray
+    centres: np.ndarray
+    #: Each row's set, counted from 0 among those that hold something; -1 for any other row.
+    sets: np.ndarray
+
+
+def finish(settings: IcdcaSettings, state: SetState, job: Job) -> Discriminants:
+    found = scatters(settings, state, job)
+    present = np.flatnonzero((found.sets >= 0) & (state.digests != ABSENT))
+    start = job.previous.trace_ratio if isinstance(job.previous, Discriminants) else 0.0
+    within = found.within + found.shift * np.eye(len(found.within))
+    rows, ratio = settings.solve(found.between, within, len(found.centres), len(present), start)
+    components = found.span.expand(rows)
+    signs = largest_entry_signs(components)[:, None]
+
+    # A set goes by the first of its rows, and by the first of its labels.
+    said, order = state.supervision, np.flatnonzero(found.sets >= 0)[::-1]
+    first_rows = np.empty(len(found.centres), np.int64)
+    first_rows[found.sets[order]] = said.ids.array()[order]
+    labels, texts = np.full(len(first_rows), UNLABELLED, object), said.classes[said.labels[order]]
+    labels[found.sets[order[texts != UNLABELLED]]] = texts[texts != UNLABELLED]
+    dtype = state.within.basis.dtype
+    return Discriminants(
+        components=(components * signs).astype(dtype),
+        mean=found.mean,
+        trace_ratio=ratio,
+        shift=found.shift,
+        centres=(found.centres @ (rows * signs).T).astype(dtype),
+        labels=labels,
+        first_rows=first_rows,
+        n_used=len(present),
+    )
+
+
+def scatters(settings: IcdcaSettings, state: SetState, job: Job) -> Scatters:
+    job = replace(job)
+    slots, sets, slot_sets = _live_sets(state)
+    weights = state.weights[slots]
+    set_weights = np.bincount(slot_sets, weights)
+    if len(set_weights) < 2:
+        raise InputError(
+            f"Discriminants need two classes or more, and the data has {len(set_weights)} class"
+            f"{'es' * (not len(set_weights))}. Give labels or must-links."
+        )
+    mean = state.totals.sum(axis=0) / weights.sum()
+    rows = ImageFormat((state.width,), "float64")
+    means = Means(
+        rows, IdSet.of(slots), state.pages, job.objects, mean, np.ones(len(state.weights))
+    )
+    within = _with_joins(settings, state.within, means, slot_sets, weights)
+
+    parted = sets[state.supervision.pairs(must=False)]
+    parted = np.unique(np.sort(parted[(parted >= 0).all(axis=1)]), axis=0)
+    pull = weights.sum() * min(
+        CANNOT_SHARE / 2 / max(len(parted), 1), MOST_CANNOT_WEIGHT / len(set_weights)
+    )
+    importance = np.zeros(len(state.weights))
+    importance[slots] = (
+        weights + pull * np.bincount(parted.ravel(), None, len(set_weights))[slot_sets]
+    )
+    apart = _between_rows(settings, replace(means, scale=np.sqrt(importance)), within, job)
+    span = Span.of(np.vstack([within.basis, apart], dtype=np.float64))
+    if not len(span.mix):
+        raise InputError("All rows are the same, so no direction tells their classes apart.")
+
+    centres = grouped(_projected(span, means, job), slot_sets, weights, len(set_weights))
+    centres /= set_weights[:, None]
+    gaps = centres[parted[:, 0]] - centres[parted[:, 1]]
+    between = (centres.T * set_weights) @ centres + pull * gaps.T @ gaps
+    kept = span.coordinates[: len(within.basis)]
+    trace = float(within.column_scatter.sum())
+    shift = shift_for(kept.T @ kept, between, trace, state.width, len(kept))
+    return Scatters(span, kept.T @ kept, between, shift, mean, centres, sets)
+
+
+def _live_sets(state: SetState) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The slots that hold something, each row's set, and each of those slots' set."""
+    sets, held = state.supervision.sets(), state.slots != NO_SLOT
+    of_slot = np.zeros(len(state.weights), np.int64)
+    of_slot[state.slots[held]] = sets[held]
+    slots = np.flatnonzero(state.weights)
+    live, slot_sets = np.unique(of_slot[slots], return_inverse=True)
+    return slots, np.where(np.isin(sets, live), np.searchsorted(live, sets), -1), slot_sets
+
+
+def _with_joins(
+    settings: IcdcaSettings, within: Eigenspace, means: Means, sets: np.ndarray, weights: np.ndarray
+) -> Eigenspace:
+    """The scatter within sets is that within slots, plus that between the slots of each set."""
+    shared = np.bincount(sets)[sets] > 1
+    if not shared.any():
+        return within
+    width, weights = means.format.n_features, weights[shared]
+    distinct, places = np.unique(sets[shared], return_inverse=True)
+    joined, recipe = Sets.empty(len(distinct), width), settings.within_folding(width).recipe
+    blocks = means.select(IdSet.of(means.ids.array()[shared])).blocks(BLOCK_ROWS)
+    parts = (slice(start, start + BLOCK_ROWS) for start in range(0, len(places), BLOCK_ROWS))
+    rows = (joined.add(b, places[p], weights[p]) for b, p in zip(blocks, parts, strict=True))
+    joins = reduce(
+        partial(absorb, recipe=recipe), reblock(rows, BLOCK_ROWS), Eigenspace.empty(width)
+    )
+    return merge(within, joins, recipe)
+
+
+def _between_rows(
+    settings: IcdcaSettings, means: Means, within: Eigenspace, job: Job
+) -> np.ndarray:
+    """Rows that span the leading directions of Sb."""
+    width = means.format.n_features
+    folding = settings.between_folding(width)
+    if len(means) <= min(folding.recipe.keep, width // 2):
+        return means.read()
+    job.data = replace(means, format=replace(means.format, dtype=within.basis.dtype.name))
+    plan = plan_fold(folding, job.data, 0, job.runner.budget)
+    task = partial(folding.absorb_run, Eigenspace.empty(width), plan.block_rows)
+    needs = fold_needs(folding, job.data, 0, plan.block_rows)
+    runs = job.over_runs("means", task, means.ids, plan.run_rows, needs)
+    return reduce(partial(merge, recipe=folding.recipe), (space for _, space in runs)).basis
+
+
+def _projected(span: Span, means: Means, job: Job) -> np.ndarray:
+    job.data, rows = means, max((1 << 24) // means.format.n_features, BLOCK_ROWS)
+    results = 8 * len(span.mix) * len(means)
+    needs = Needs(3 * results + span.rows.nbytes, span.rows.nbytes + (64 << 20))
+    runs = job.over_runs("solve", partial(_project_run, span), means.ids, rows, needs)
+    return np.concatenate([coordinates for _, coordinates in runs])
+
+
+def _project_run(span: Span, means: Dataset) -> np.ndarray:
+    return np.concatenate([span.project(slab) for slab in means.slabs()])

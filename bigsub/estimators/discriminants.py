@@ -1,0 +1,169 @@
+"""`bigsub.Fisherfaces` and `bigsub.ICDCA`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from bigsub.dataset import Dataset
+from bigsub.engine.compute import ambient_runner
+from bigsub.engine.editing import find_rows, replaced
+from bigsub.engine.job import Job
+from bigsub.engine.registry import METHODS
+from bigsub.engine.solving import scatters
+from bigsub.errors import InputError
+from bigsub.estimators.base import fitted_attribute
+from bigsub.estimators.supervised import Supervised
+from bigsub.methods.discriminant import FisherSettings, IcdcaSettings
+from bigsub.methods.supervision import Links
+
+
+class Fisherfaces(Supervised):
+    """LDA within the leading principal components, learnt block by block.
+
+    New classes may appear at any time. Features have unit variance within classes, and `predict`
+    names the nearest class mean.
+
+    Parameters
+    ----------
+    n_components : By default, one fewer than there are classes, and at most `n_pca`.
+    n_pca : Principal components. By default 100, and never more than rows minus classes.
+    spare, batch_size, half_life : As for `IncrementalPCA`.
+
+    Examples
+    --------
+    >>> X, y = np.random.default_rng(0).normal(size=(90, 8, 8)), np.arange(90) // 30
+    >>> Fisherfaces().partial_fit(X[:45], y[:45]).partial_fit(X[45:], y[45:]).transform(X).shape
+    (90, 2)
+    """
+
+    _method = METHODS["fisher"]
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_pca: int | None = None,
+        spare: int | None = None,
+        batch_size: int | None = None,
+        half_life: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_pca = n_pca
+        self.spare = spare
+        self.batch_size = batch_size
+        self.half_life = half_life
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from X alone. A store brings its own labels."""
+        return self._fit(X, y, None)
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+        """Learn from X as well. There is no need to announce the `classes`."""
+        return self._teach(X, y, None, self._learnt)
+
+    def _settings(self, data: Dataset, earlier: FisherSettings | None) -> FisherSettings:
+        given = self.n_components, self.spare, self.batch_size, self.half_life, self.n_pca
+        return self._unchanged(FisherSettings(*given), earlier, "block_size")
+
+
+class ICDCA(Supervised):
+    """Incremental constrained discriminant analysis, from labels, must-links and cannot-links.
+
+    The orthonormal `components_` maximise `trace_ratio_`, the scatter between sets over that within
+    them plus `shift_`. They are solved when they are needed. None, NaN and -1 stand for no label,
+    unless the first labels given are just -1 and 1. Rows with neither label nor link are held, for
+    links to come.
+
+    Parameters
+    ----------
+    n_components : By default, one fewer than there are sets, and at most 100.
+    spare : Sw is carried at rank `n_components + spare`. By default that is at least 200.
+    batch_size, half_life : As for `IncrementalPCA`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(6, 4))
+    >>> model = ICDCA().fit(X, must_link=[(0, 1), (2, 3)], cannot_link=[(0, 2)])
+    >>> model.partial_fit(X + 1, must_link=[(4, 7)]).transform(X).shape
+    (6, 2)
+    """
+
+    _method = METHODS["icdca"]
+
+    trace_ratio_ = fitted_attribute(lambda learnt: learnt.projection.trace_ratio)
+    shift_ = fitted_attribute(lambda learnt: learnt.projection.shift)
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        spare: int | None = None,
+        batch_size: int | None = None,
+        half_life: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.spare = spare
+        self.batch_size = batch_size
+        self.half_life = half_life
+
+    def fit(self, X: Any, y: Any = None, *, must_link: Any = None, cannot_link: Any = None) -> Self:
+        """Learn from X alone. Links are pairs of row numbers."""
+        return self._fit(X, y, _links(must_link, cannot_link))
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        *,
+        must_link: Any = None,
+        cannot_link: Any = None,
+    ) -> Self:
+        """Learn from X as well, which may be None. Row numbers count all rows so far."""
+        return self._teach(X, y, _links(must_link, cannot_link), self._learnt)
+
+    def remove(self, X: Any, y: Any) -> Self:
+        """Take out rows that were added with these labels. Other rows keep their numbers."""
+        return self._replace(X, None, y)
+
+    def move(self, X_old: Any, X_new: Any, y: Any) -> Self:
+        """Give new values to rows that were added with these labels."""
+        return self._replace(X_old, X_new, y)
+
+    def get_scatters(self) -> tuple[np.ndarray, np.ndarray]:
+        """Sw, without the shift, and Sb, as (d, d) arrays."""
+        learnt = self._fitted()
+        with ambient_runner(None) as runner:
+            found = scatters(learnt.settings, learnt.state, Job(learnt.retained, runner))
+        axes = found.span.expand(np.eye(len(found.within)))
+        return axes.T @ found.within @ axes, axes.T @ found.between @ axes
+
+    def _settings(self, data: Dataset, earlier: IcdcaSettings | None) -> IcdcaSettings:
+        settings = IcdcaSettings(self.n_components, self.spare, self.batch_size, self.half_life)
+        return self._unchanged(settings, earlier, "block_size")
+
+    def _replace(self, X_old: Any, X_new: Any, y: Any) -> Self:
+        learnt = self._fitted()
+        if learnt.settings.half_life:
+            raise InputError("Under a half-life rows fade, and cannot be removed or moved.")
+        old = self._known_rows(X_old).read()
+        new = None if X_new is None else self._known_rows(X_new).read()
+        if new is not None and len(new) != len(old):
+            raise InputError(f"X_old has {len(old)} rows, and X_new has {len(new)}.")
+        positions = find_rows(learnt.state, old, self._classes.texts(y, len(old)))
+        state = replaced(learnt.settings, learnt.state, positions, old, new)
+        self._learnt = replace(learnt, state=state, pin=None, previous=learnt.latest)
+        return self
+
+
+def _links(must: Any, cannot: Any) -> Links | None:
+    if must is None and cannot is None:
+        return None
+    both = [np.asarray([] if pairs is None else list(pairs)) for pairs in (must, cannot)]
+    for name, pairs in zip(("must_link", "cannot_link"), both, strict=True):
+        if pairs.size and (pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu"):
+            raise InputError(f"{name} must be pairs of row numbers, such as [(0, 3), (1, 2)].")
+    return Links.of(both[0], both[1])

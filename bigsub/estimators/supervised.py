@@ -1,0 +1,130 @@
+"""What the estimators that take labels share."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import pairwise_distances_argmin
+from sklearn.utils import column_or_1d
+
+from bigsub.dataset import TEXT, UNLABELLED, Dataset, as_labels
+from bigsub.errors import InputError
+from bigsub.estimators.base import Incremental, Learnt, fitted_attribute
+from bigsub.ids import IdSet
+from bigsub.methods.supervision import Links
+from bigsub.sources.views import Labelled
+from bigsub.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The engine knows labels as text. This gives them back as they came."""
+
+    originals: dict[str, Any] = field(default_factory=dict)
+    #: Whether -1 stands for no label. None until there have been labels.
+    skips_minus_one: bool | None = None
+
+    def including(self, y: Any, count: int, *, partly_labelled: bool) -> Classes:
+        values, skips = _checked(y, count), self.skips_minus_one
+        seen = dict(zip(as_labels(values), values.tolist(), strict=True))
+        if skips is None:
+            skips = partly_labelled and seen.keys() != {"-1", "1"}
+        return Classes(seen | self.originals, skips)
+
+    def texts(self, y: Any, count: int) -> np.ndarray:
+        texts = as_labels(_checked(y, count))
+        return np.where(texts == "-1", UNLABELLED, texts) if self.skips_minus_one else texts
+
+    def values(self, texts: np.ndarray) -> np.ndarray:
+        values = [self.originals.get(text, text) for text in texts]
+        return np.array(values, TEXT if len(set(map(type, values))) > 1 else None)
+
+
+class Supervised(ClassifierMixin, Incremental):
+    _classes = Classes()
+
+    components_ = fitted_attribute(lambda learnt: learnt.projection.components)
+    mean_ = fitted_attribute(lambda learnt: learnt.projection.mean)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        texts = self._fitted().state.supervision.classes
+        values = self._classes.values(texts[texts != UNLABELLED])
+        return values if values.dtype == TEXT else np.sort(values)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of the nearest class mean. With no labels, the first row of the nearest set."""
+        features, model = self._features(X), self._fitted().projection
+        named = model.labels != UNLABELLED
+        if not named.any():
+            return model.first_rows[pairwise_distances_argmin(features, model.centres)]
+        nearest = pairwise_distances_argmin(features, model.centres[named])
+        return self._classes.values(model.labels[named])[nearest]
+
+    def _fit(self, X: Any, y: Any, links: Links | None) -> Self:
+        if y is None and links is None and not isinstance(X, Store):
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        # Solving can fail too, and the model must then be as it was.
+        trial = copy(self)._teach(X, y, links, None)._warn_if_short()
+        trial._projection()
+        self.__dict__ = trial.__dict__
+        return self
+
+    def _teach(self, X: Any, y: Any, links: Links | None, earlier: Learnt | None) -> Self:
+        classes, takes_links = self._classes if earlier else Classes(), self._method.name == "icdca"
+        seen = earlier.state.ids if earlier else IdSet()
+        if earlier and (X is None or getattr(X, "shape", (1,))[0] == 0):
+            new: Dataset = earlier.retained.select(IdSet())
+        else:
+            new = self._new_rows(X, earlier)
+        if y is not None and len(new):
+            classes = classes.including(y, len(new), partly_labelled=takes_links)
+            new = Labelled(new, new.format, new.ids, classes.texts(y, len(new)))
+        elif not takes_links and not isinstance(X, Store):
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        self._learn(X, new, earlier, links and _by_id(links, seen | new.ids))
+        self._classes = classes
+        return self
+
+    @classmethod
+    def _with_settings(cls, settings: Any) -> Self:
+        given = {item.name: getattr(settings, item.name) for item in fields(settings)}
+        return cls(batch_size=given.pop("block_size"), **given)
+
+    def _extras(self) -> dict[str, Any]:
+        originals = self._classes.originals.items()
+        numbers = {text: v for text, v in originals if text and isinstance(v, int | float)}
+        return super()._extras() | {"classes": vars(replace(self._classes, originals=numbers))}
+
+    def _restore(self, learnt: Learnt, extras: dict[str, Any]) -> Self:
+        if "classes" in extras:
+            self._classes = Classes(**extras["classes"])
+        return super()._restore(learnt, extras)
+
+
+def _checked(y: Any, count: int) -> np.ndarray:
+    # As objects, so that a long number beside None or NaN is not rounded to a float.
+    is_mixed = isinstance(y, list | tuple) and len(set(map(type, y))) > 1
+    values = column_or_1d(np.atleast_1d(np.asarray(y, object if is_mixed else None)), warn=True)
+    if len(values) != count:
+        raise InputError(f"X has {count} rows, and y has {len(values)} labels.")
+    if values.dtype.kind == "f":
+        given = values[~np.isnan(values)]
+        if np.isinf(given).any() or (given % 1).any():
+            raise InputError("Unknown label type: y holds continuous values, and not classes.")
+    return values
+
+
+def _by_id(links: Links, ids: IdSet) -> Links:
+    if len(links.pairs) and not 0 <= links.pairs.min() <= links.pairs.max() < len(ids):
+        wrong = links.pairs[(links.pairs < 0) | (links.pairs >= len(ids))][0]
+        raise InputError(f"A link names row {wrong}, and the rows so far are 0 to {len(ids) - 1}.")
+    return replace(links, pairs=ids.array()[links.pairs])

@@ -1,0 +1,29 @@
+"""Reading a few scattered images of a part, without reading the chunks around them."""
+
+import numpy as np
+
+from bigsub.dataset import ImageFormat, pixel_digests
+from bigsub.storage.groups import Group
+
+#: Below this share of a part's rows, reading them one by one is quicker.
+MOST_SHARE = 1 / 6
+
+
+def is_worthwhile(stored: ImageFormat, rows: int, ranges: int, part_rows: int) -> bool:
+    # A digest covers the float32 form of a row, so it vouches only for types that fit in that.
+    checkable = np.can_cast(stored.dtype, np.float32) and stored.row_bytes >= 512
+    return bool(checkable and ranges > 8 and rows < MOST_SHARE * part_rows)
+
+
+def read_scattered(part: Group, stored: ImageFormat, rows: np.ndarray) -> np.ndarray:
+    """Chunks are plain rows of bytes. Each row is checked against its digest, not the chunk's."""
+    chunk_rows, size = part["images"].chunk_rows, stored.row_bytes
+    found: list[bytes] = []
+    with part.checked():
+        for some in np.split(rows, np.flatnonzero(np.diff(rows // chunk_rows)) + 1):
+            key = f"{part.key}/images/c/{some[0] // chunk_rows}{'/0' * len(stored.shape)}"
+            found += part.folder.read_ranges(key, (some % chunk_rows * size).tolist(), size)
+        images = np.frombuffer(b"".join(found), stored.dtype).reshape(len(rows), stored.n_features)
+        if (pixel_digests(images) != part["digests"][:][rows]).any():
+            raise ValueError("an image fails its checksum")
+    return images

@@ -1,0 +1,82 @@
+"""Discriminants, solved within the span of a few hundred directions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigsub.subspace import lapack
+
+#: A singular Sw is shifted by at least this share of its mean eigenvalue.
+LEAST_SHIFT = 0.1
+MOST_NEWTON_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Span:
+    """The orthonormal rows `mix @ rows`, which are never formed."""
+
+    rows: np.ndarray
+    mix: np.ndarray
+    #: The rows' own coordinates.
+    coordinates: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> Span:
+        gram = rows @ rows.T
+        squares = np.diag(gram)
+        scale = np.where(squares > 1e-26 * squares.max(initial=0), squares, np.inf) ** -0.5
+        values, vectors = lapack.eigh(gram * np.outer(scale, scale))
+        mix = (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])).T * scale
+        return cls(rows, mix, gram @ mix.T)
+
+    def project(self, block: np.ndarray) -> np.ndarray:
+        return block @ self.rows.T @ self.mix.T
+
+    def expand(self, coordinates: np.ndarray) -> np.ndarray:
+        return coordinates @ self.mix @ self.rows
+
+
+def shift_for(
+    within: np.ndarray, between: np.ndarray, trace: float, width: int, rank: int
+) -> float:
+    """What is added to the diagonal of Sw, given its true `trace` and the `rank` that was kept."""
+    dropped = max(trace - float(np.trace(within)), 0.0) / (width - rank) if rank < width else 0.0
+    if rank >= len(within):
+        scale = np.diag(within + between) ** -0.5
+        if lapack.eigenvalues(within * np.outer(scale, scale))[-1] > 1e-10:
+            return dropped if dropped > 1e-9 * trace / width else 0.0
+    total = trace + float(np.trace(between))
+    return max(dropped, LEAST_SHIFT * (trace if trace > 1e-12 * total else total) / width)
+
+
+def trace_ratio(
+    between: np.ndarray, within: np.ndarray, k: int, start: float = 0.0
+) -> tuple[np.ndarray, float]:
+    """The orthonormal rows W that maximise tr(W Sb Wᵀ) / tr(W Sw Wᵀ), and that ratio.
+
+    It is the root of the sum of the top k eigenvalues of Sb − λ Sw. Newton's iteration rises to
+    it from its second step on, wherever it starts, and doubles its digits with each.
+    """
+    ratio = start
+    for step in range(MOST_NEWTON_STEPS):
+        rows = lapack.eigh(between - ratio * within)[1][:, :k].T
+        before, ratio = ratio, ratio_of(rows, between, within)
+        if ratio - before <= 1e-7 * ratio and (step or ratio >= before):
+            break
+    return rows, ratio
+
+
+def ratio_of(rows: np.ndarray, between: np.ndarray, within: np.ndarray) -> float:
+    return float(np.vdot(rows @ between, rows) / np.vdot(rows @ within, rows))
+
+
+def fisher(between: np.ndarray, within: np.ndarray, n_pca: int, k: int) -> np.ndarray:
+    """LDA within the first `n_pca` principal components. The rows W have W Sw Wᵀ = I."""
+    variances, axes = lapack.eigh(between + within)
+    n_pca = min(n_pca, int(np.sum(variances > 1e-14 * variances[0])))
+    whitened = axes[:, :n_pca] / np.sqrt(variances[:n_pca])
+    shares, mixes = lapack.eigh(whitened.T @ within @ whitened)
+    shares, mixes = shares[::-1][:k], mixes[:, ::-1][:, :k]
+    return (whitened @ mixes / np.sqrt(shares.clip(1e-12))).T
