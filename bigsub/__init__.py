@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bigsub.workflows.demo import demo
     from bigsub.workflows.draw import draw
     from bigsub.workflows.evaluate import evaluate
+    from bigsub.workflows.export import export
     from bigsub.workflows.fit import fit
     from bigsub.workflows.identify import identify
     from bigsub.workflows.ingest import ingest
@@ -36,6 +37,7 @@ _HOMES = {
     "demo": "workflows.demo",
     "draw": "workflows.draw",
     "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
     "fit": "workflows.fit",
     "identify": "workflows.identify",
     "info": "workflows.inspect",

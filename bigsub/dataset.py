@@ -36,6 +36,8 @@ class ImageFormat:
     equalize: bool = False
     #: The value of a white pixel: 255 or 1, or None where the values are on no known scale.
     white: int | None = 255
+    #: Whether the eyes and the mouth were brought to fixed places.
+    aligned: bool = False
 
     @property
     def n_features(self) -> int:

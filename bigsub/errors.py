@@ -17,5 +17,9 @@ class ConflictError(BigsubError):
     """Another writer committed first."""
 
 
+class StorageError(BigsubError):
+    """An object store does not answer, or refuses."""
+
+
 class ClusterError(BigsubError):
     """The cluster cannot run the job."""

@@ -1,8 +1,14 @@
 """Zarr reads a missing chunk as zeros. For images, that is a silent black picture."""
 
-from zarr.abc.store import ByteRequest
+from pathlib import Path
+from typing import Any
+
+from zarr.abc.store import ByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import WrapperStore
+from zarr.storage import LocalStore, ObjectStore, WrapperStore
+
+from bigsub.places import Place
+from bigsub.remote import Remote
 
 
 class MissingChunkError(Exception):
@@ -19,3 +25,23 @@ class StrictStore(WrapperStore):
         if value is None:
             raise MissingChunkError(f"chunk {key} is missing")
         return value
+
+
+def store_at(where: Place, *, read_only: bool) -> Store:
+    if isinstance(where, Path):
+        return LocalStore(where, read_only=read_only)
+    return _UrlStore(where, read_only)
+
+
+class _UrlStore(ObjectStore):
+    """Pickles to its URL. An obstore client would take its keys along."""
+
+    def __init__(self, where: "Remote", read_only: bool) -> None:
+        super().__init__(where.client(here=True), read_only=read_only)
+        self._where = where
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _UrlStore, (self._where, self.read_only)
+
+    def with_read_only(self, read_only: bool = False) -> "_UrlStore":
+        return _UrlStore(self._where, read_only)

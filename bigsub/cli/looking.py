@@ -33,3 +33,20 @@ def verify(path: StoreOrModel, json: options.Json = False) -> None:
     with console.progress() as progress:
         result = bigsub.verify(path, progress=progress)
     console.show(result, json, lambda _: [f"The {result.kind} is sound: every checksum holds."])
+
+
+def export(
+    path: StoreOrModel,
+    out: Annotated[
+        str, Argument(metavar="OUT", help=".h5 or .npz; for a store also .zarr or .csv.")
+    ],
+    version: options.Version = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Write a store or a model as one file that needs no bigsub."""
+    with console.progress() as progress:
+        result = bigsub.export(path, out, version=version, overwrite=overwrite, progress=progress)
+    console.show(
+        result, json, lambda _: [f"Wrote version {result.version} of the {result.kind} to {out}."]
+    )

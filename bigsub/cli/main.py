@@ -28,6 +28,7 @@ for command in (
     looking.draw,
     looking.info,
     looking.verify,
+    looking.export,
 ):
     app.command()(command)
 

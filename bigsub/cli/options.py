@@ -25,6 +25,9 @@ Labels = Annotated[
 ]
 Rows = Annotated[str | None, Option(metavar="A:B", help="Use rows A up to, and not including, B.")]
 
+Align = Annotated[
+    str | None, Option(metavar="FILE", help="Align by the eye and mouth positions in this table.")
+]
 Gallery = Annotated[
     str | None,
     Option(metavar="DATA", help="The known people. By default, the model's training images."),

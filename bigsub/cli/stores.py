@@ -10,12 +10,17 @@ from bigsub.cli import console, describe, options
 
 def ingest(
     sources: Annotated[
-        list[str], Argument(metavar="SOURCE...", help="Image folders, archives or array files.")
+        list[str], Argument(metavar="SOURCE...", help="Image folders, archives, arrays or tables.")
     ],
     store: options.Store,
     size: Annotated[
         str | None, Option(metavar="HxW", help="Scale and crop every image to this size.")
     ] = None,
+    stretch: Annotated[
+        bool, Option("--stretch", help="Reach --size by distorting, not by cropping.")
+    ] = False,
+    color: Annotated[bool, Option("--color", help="Keep red, green and blue.")] = False,
+    align: options.Align = None,
     equalize: Annotated[bool, Option("--equalize", help="Equalise each histogram.")] = False,
     labels: Annotated[
         str | None,
@@ -28,9 +33,21 @@ def ingest(
         str | None, Option(metavar="REGEX", help="The label is this pattern's first group.")
     ] = None,
     label_column: Annotated[
-        str | None, Option(metavar="NAME", help="The column of a table that holds the labels.")
+        str | None,
+        Option(metavar="NAME", help="A table's labels: a heading, a number from 1, or last."),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A table's column to leave out.")
     ] = None,
     dataset: options.Dataset = None,
+    axis: Annotated[
+        int | None, Option(metavar="N", help="The array's axis that counts the images, from 0.")
+    ] = None,
+    shape: Annotated[str | None, Option(metavar="HxW", help="The shape of flat rows.")] = None,
+    order: Annotated[
+        str | None,
+        Option(metavar="row|column", help="How flat rows run. By default, column for MATLAB only."),
+    ] = None,
     include: Annotated[
         list[str] | None, Option(metavar="PATTERN", help="Take only files like '*.pgm'.")
     ] = None,
@@ -49,7 +66,14 @@ def ingest(
     """Add the images that a store does not hold yet."""
     reading = bigsub.Reading(
         size=size,
+        stretch=stretch,
+        color=color,
+        align=align,
         equalize=equalize,
+        drop=drop or (),
+        axis=axis,
+        shape=shape,
+        order=order,
         labels=labels,
         label_pattern=label_pattern,
         label_column=label_column,

@@ -15,7 +15,7 @@ from bigsub.engine.pools import process_pool, thread_pool
 from bigsub.engine.runner import Pool, Runner
 from bigsub.errors import InputError
 from bigsub.methods.checks import check_count
-from bigsub.storage.folder import Location
+from bigsub.places import Location
 
 CLUSTER_VALUES = 1 << 28
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from bigsub.dataset import Dataset
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
-from bigsub.sources.array_files import is_array_file, open_array_file
+from bigsub.places import Location, absolute, place
+from bigsub.sources.array_files import Arrangement, open_array_file
+from bigsub.sources.array_formats import SEQUENTIAL_SUFFIXES, is_array_file
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.labels import Labelling
-from bigsub.storage.folder import Folder, Location, absolute
+from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
 from bigsub.storage.log import kind_of
 from bigsub.storage.model import Pin
@@ -74,7 +75,7 @@ class OpenArray:
             rows.fingerprint(sample),
             sample=sample,
             dataset=self.given.dataset,
-            labels=absolute(labels) if Path(labels).is_file() else labels or None,
+            labels=absolute(labels) if place(labels).is_file() else labels or None,
             labels_hash=_hash(rows.labels()),
         )
 
@@ -97,7 +98,7 @@ def open_data(data: Location | Data | Store, like: Pin | None = None) -> Opened:
     if isinstance(data, Store):
         return OpenStore(data, data.rows)
     data = data if isinstance(data, Data) else Data(data)
-    folder, path = Folder.at(data.path), Path(data.path).expanduser()
+    folder, path = Folder.at(data.path), place(data.path)
     opened: Opened
     if kind_of(folder):
         if data.dataset or data.labels:
@@ -109,12 +110,12 @@ def open_data(data: Location | Data | Store, like: Pin | None = None) -> Opened:
         opened = OpenStore(store, store.rows.select(_chosen(store.rows.ids, data.rows)))
     elif not path.exists():
         raise InputError(f"There is no {data.path}. Make a store with `bigsub ingest`.")
-    elif is_array_file(path):
+    elif is_array_file(path) and path.suffix.lower() not in SEQUENTIAL_SUFFIXES:
         if like and like.path == folder.root:
             dataset, labels = data.dataset or like.dataset, data.labels or like.labels
             data = replace(data, dataset=dataset, labels=labels)
         labelling = Labelling(None if data.labels is None else str(data.labels))
-        whole = open_array_file(Path(folder.root), data.dataset, labelling)
+        whole, _ = open_array_file(place(folder.root), Arrangement(data.dataset), labelling)
         opened = OpenArray(data, whole, whole.select(_chosen(whole.ids, data.rows)))
     else:
         raise InputError(
@@ -129,7 +130,7 @@ def open_data(data: Location | Data | Store, like: Pin | None = None) -> Opened:
 def open_pinned(pin: Pin, model: Folder) -> Opened:
     """The rows that a model was fitted on, where they were or where they have moved with it."""
     problem = "is no longer there"
-    for path in dict.fromkeys([pin.path, absolute(Path(model.root, pin.relative_path))]):
+    for path in pin.places(model):
         if not Folder.at(path).exists():
             continue
         problem = "has changed since"

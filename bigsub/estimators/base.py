@@ -27,9 +27,9 @@ from bigsub.errors import InputError
 from bigsub.estimators.inputs import as_dataset
 from bigsub.methods.projection import Projection
 from bigsub.methods.supervision import Links
+from bigsub.places import Location
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.views import Joined, Renumbered
-from bigsub.storage.folder import Location
 from bigsub.storage.model import Model, Pin, Snapshot
 from bigsub.storage.store import Store
 

@@ -6,7 +6,7 @@ from bigsub.estimators.base import Incremental, Learnt
 from bigsub.estimators.discriminants import ICDCA, Fisherfaces
 from bigsub.estimators.kernel_pca import IncrementalKernelPCA
 from bigsub.estimators.pca import IncrementalPCA
-from bigsub.storage.folder import Location
+from bigsub.places import Location
 from bigsub.storage.model import Model
 
 _CLASSES: dict[str, type[Incremental]] = {

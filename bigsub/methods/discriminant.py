@@ -103,6 +103,9 @@ class Discriminants(Linear):
     def flipped(self, signs: np.ndarray) -> Self:
         return replace(super().flipped(signs), centres=self.centres * signs.astype(np.int8))
 
+    def arrays(self) -> dict[str, Any]:
+        return super().arrays() | {"class_means": self.centres, "labels": self.labels}
+
     def summary(self) -> dict[str, Any]:
         counts = {"n_sets": len(self.centres), "n_used": self.n_used}
         return super().summary() | counts | {"trace_ratio": self.trace_ratio, "shift": self.shift}

@@ -79,6 +79,19 @@ class KernelFaces(Projection):
             self, coefficients=self.coefficients * signs[:, None], offsets=self.offsets * signs
         )
 
+    def arrays(self) -> dict[str, Any]:
+        kernel = self.kernel
+        return {
+            "points": self.landmarks.unmoved() if self.landmarks else self.training.read(),
+            "coefficients": self.coefficients[:-1],
+            "offsets": self.offsets[:-1],
+            "eigenvalues": self.eigenvalues,
+            "kernel": kernel.kind,
+            "gamma": kernel.gamma,
+            "degree": kernel.degree,
+            "coef0": kernel.coef0,
+        }
+
     def summary(self) -> dict[str, Any]:
         form = {"landmarks": len(self.landmarks.points) if self.landmarks else None}
         kernel = {"gamma": self.kernel.gamma}

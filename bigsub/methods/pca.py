@@ -46,6 +46,12 @@ class Eigenfaces(Linear):
             features /= np.sqrt(self.variances)
         return features
 
+    def arrays(self) -> dict[str, Any]:
+        components = (
+            self.components / np.sqrt(self.variances)[:, None] if self.whiten else self.components
+        )
+        return {"mean": self.mean, "components": components, "explained_variance": self.variances}
+
     def summary(self) -> dict[str, Any]:
         return spectrum_summary(self.variances, self.total_variance, self.bound)
 

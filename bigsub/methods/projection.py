@@ -49,6 +49,10 @@ class Projection(ABC):
         """With each feature multiplied by its sign."""
 
     @abstractmethod
+    def arrays(self) -> dict[str, Any]:
+        """All that plain NumPy needs in order to apply it."""
+
+    @abstractmethod
     def summary(self) -> dict[str, Any]:
         """Figures for `fit` and `info` to print: "n_components", and any others."""
 
@@ -86,6 +90,9 @@ class Linear(Projection):
 
     def flipped(self, signs: np.ndarray) -> Self:
         return replace(self, components=self.components * signs[:, None].astype(np.int8))
+
+    def arrays(self) -> dict[str, Any]:
+        return {"mean": self.mean, "components": self.components}
 
     def summary(self) -> dict[str, Any]:
         return {"n_components": self.n_components}

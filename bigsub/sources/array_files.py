@@ -3,69 +3,80 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bigsub.dataset import MAX_PIXELS
+from bigsub.dataset import MAX_PIXELS, as_labels
 from bigsub.errors import InputError
+from bigsub.places import Place
+from bigsub.sources.arranged import permuted, reshaped
+from bigsub.sources.array_formats import NpzArray, arrays_in
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.labels import Labelling, row_labels
-from bigsub.sources.lazy import Hdf5Array, NpyArray, ZarrArray, reading
 
-_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
-_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 _LABEL_NAMES = ("labels", "label", "y", "target", "targets", "gnd")
+#: MATLAB's flat rows are taken for square pictures from this side up.
+LEAST_SIDE = 16
 
 
-def is_array_file(path: Path) -> bool:
-    if path.is_dir():
-        return any((path / mark).is_file() for mark in _ZARR_MARKS)
-    return path.suffix.lower() in (".npy", *_HDF5_SUFFIXES)
+@dataclass(frozen=True)
+class Arrangement:
+    """What the user says of how images lie in an array."""
+
+    dataset: str | None = None
+    #: The axis that counts the images.
+    axis: int | None = None
+    shape: tuple[int, ...] | None = None
+    #: Whether flat rows run down the columns. By default, only MATLAB's do.
+    by_columns: bool | None = None
 
 
-def open_array_file(path: Path, dataset: str | None, labelling: Labelling) -> ArrayData:
-    arrays = _arrays_in(path)
-    name = _images_among(arrays, dataset, path)
-    title = f"{path.name}/{name}" if name else path.name
-    data = replace(ArrayData.of(arrays[name]), title=title)
-    if data.format.n_features > 3 * MAX_PIXELS:
-        raise InputError(f"The images of {title} are {data.format.size}. The limit is 1024x1024.")
-    labels = _labels(arrays, name, len(data), labelling, path)
-    return replace(data, label_values=labels).with_scale()
+def open_array_file(
+    path: Place, given: Arrangement, labelling: Labelling
+) -> tuple[ArrayData, list[str]]:
+    """The images, and what the user should know of how they were read."""
+    arrays, is_matlab = arrays_in(path), path.suffix.lower() == ".mat"
+    name = _images_among(arrays, given.dataset, path)
+    title, group = f"{path.name}/{name}" if name else path.name, name.rpartition("/")[0]
+    others = {key.removeprefix(f"{group}/"): item for key, item in arrays.items() if key != name}
+    axis = _image_axis(arrays[name].shape, others, given.axis, is_matlab)
+    array = permuted(
+        arrays[name], [axis, *np.delete(range(len(arrays[name].shape)), axis).tolist()]
+    )
+    if math.prod(array.shape[1:]) > 3 * MAX_PIXELS:
+        raise InputError(f"The images of {title} are {_size(array)}. The limit is 1024x1024.")
+    data, remarks = shaped(array, title, given, is_matlab)
+    labels = _labels(others, len(data), labelling, path)
+    return replace(data, label_values=labels, name_values=_names(others, len(data))), remarks
 
 
-def _arrays_in(path: Path) -> dict[str, Any]:
-    if path.is_dir():
-        return _zarr_arrays(path)
-    if path.suffix.lower() == ".npy":
-        return {"": NpyArray.open(path)}
-    return _hdf5_arrays(path)
-
-
-def _zarr_arrays(path: Path) -> dict[str, Any]:
-    import zarr
-
-    with reading(path):
-        node = zarr.open(path, mode="r")
-        members = [("", node)] if isinstance(node, zarr.Array) else node.members(max_depth=None)
-    return {name: ZarrArray.of(item) for name, item in members if isinstance(item, zarr.Array)}
-
-
-def _hdf5_arrays(path: Path) -> dict[str, Any]:
-    import h5py
-
-    arrays = {}
-
-    def note(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.shape:
-            arrays[name] = Hdf5Array.of(item)
-
-    with reading(path), h5py.File(path, "r") as file:
-        file.visititems(note)
-    return arrays
+def shaped(
+    array: Any, title: str, given: Arrangement, is_matlab: bool
+) -> tuple[ArrayData, list[str]]:
+    """As (n, d), (n, h, w) or (n, h, w, 3)."""
+    shape, remarks, values = given.shape, [], math.prod(array.shape[1:])
+    white = ArrayData.of(array).with_scale().format.white
+    side = math.isqrt(values)
+    if not shape and is_matlab and array.shape[1:] == (side**2,) and side >= LEAST_SIDE:
+        shape = side, side
+        remarks.append(f"The rows of {title} were read as {side}x{side}. If not, give --shape.")
+    if shape and shape != array.shape[1:]:
+        shape = (*shape, 3) if values == 3 * math.prod(shape) else shape
+        if len(array.shape) > 2 or math.prod(shape) != values:
+            raise InputError(f"--shape does not fit {title}, which is {_size(array)}.")
+        by_columns = is_matlab if given.by_columns is None else given.by_columns
+        array = reshaped(array, shape, by_columns=by_columns)
+    elif len(array.shape) == 4:
+        if array.shape[3] not in (1, 3) and array.shape[1] in (1, 3):
+            array = permuted(array, (0, 2, 3, 1))
+        if array.shape[3] == 1:
+            array = reshaped(array, array.shape[1:3])
+        elif array.shape[3] != 3:
+            raise InputError(f"{title} is {_size(array)}, and images have 1 or 3 channels.")
+    data = ArrayData.of(array)
+    return replace(data, title=title, format=replace(data.format, white=white)), remarks
 
 
 def _holds_images(array: Any) -> bool:
@@ -73,7 +84,15 @@ def _holds_images(array: Any) -> bool:
     return array.dtype.kind in "buif" and 2 <= len(shape) <= 4 and math.prod(shape) > 0
 
 
-def _images_among(arrays: dict[str, Any], dataset: str | None, path: Path) -> str:
+def _names(others: dict[str, Any], n_rows: int) -> np.ndarray | None:
+    names = others.get("names")
+    if names is None or names.shape != (n_rows,) or names.dtype.kind not in "OSTU":
+        return None
+    is_pickle = isinstance(names, NpzArray) and names.dtype.hasobject
+    return None if is_pickle else as_labels(names[...])
+
+
+def _images_among(arrays: dict[str, Any], dataset: str | None, path: Place) -> str:
     if dataset is not None:
         names = [name for name in arrays if name == dataset.strip("/")]
         if not names:
@@ -94,24 +113,38 @@ def _images_among(arrays: dict[str, Any], dataset: str | None, path: Path) -> st
     return names[0]
 
 
+def _image_axis(
+    shape: tuple[int, ...], others: dict[str, Any], given: int | None, is_matlab: bool
+) -> int:
+    if given is not None:
+        if not -len(shape) <= given < len(shape):
+            raise InputError(f"--axis {given} is none of the array's {len(shape)} axes.")
+        return given % len(shape)
+    counts = {max(a.shape, default=0) for a in others.values() if math.prod(a.shape) in a.shape}
+    first, last = shape[0] in counts, shape[-1] in counts
+    if first != last and (is_matlab or len(shape) > 2):
+        return 0 if first else len(shape) - 1
+    # MATLAB stacks pictures along the last axis.
+    return len(shape) - 1 if is_matlab and len(shape) > 2 else 0
+
+
 def _labels(
-    arrays: dict[str, Any], images: str, n_rows: int, labelling: Labelling, path: Path
+    others: dict[str, Any], n_rows: int, labelling: Labelling, path: Place
 ) -> np.ndarray | None:
     if labelling.rule == "none":
         return None
     if labelling.rule in ("folder", "filename") or labelling.pattern:
         raise InputError(f"The rows of {path} have no file names. Give --labels an array or file.")
-    group = images.rpartition("/")[0]
-    beside = {name.removeprefix(f"{group}/"): array for name, array in arrays.items()}
     if labelling.rule is not None:
-        array = beside.get(labelling.rule.strip("/"), arrays.get(labelling.rule.strip("/")))
+        key = labelling.rule.strip("/")
+        array = others.get(key, others.get(key.rpartition("/")[2]))
         if array is None:
-            return labelling.of_rows(n_rows)
+            return labelling.of_rows(n_rows, _listing(others))
         return row_labels(array[...], n_rows, f"{labelling.rule} in {path}")
     fitting = {
         name: array
-        for name, array in beside.items()
-        if "/" not in name and array is not arrays[images] and math.prod(array.shape) == n_rows
+        for name, array in others.items()
+        if "/" not in name and math.prod(array.shape) == n_rows
     }
     named = [name for name in fitting if name.lower() in _LABEL_NAMES] or list(fitting)
     if len(named) > 1:
@@ -122,9 +155,10 @@ def _labels(
     return row_labels(fitting[named[0]][...], n_rows, str(path)) if named else None
 
 
+def _size(array: Any) -> str:
+    return "x".join(map(str, array.shape))
+
+
 def _listing(arrays: dict[str, Any]) -> str:
-    described = (
-        f"{name or 'one array'} ({'x'.join(map(str, array.shape))} {array.dtype})"
-        for name, array in arrays.items()
-    )
+    described = (f"{name or 'one array'} ({_size(a)} {a.dtype})" for name, a in arrays.items())
     return ", ".join(described) or "nothing"

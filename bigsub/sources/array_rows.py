@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from bigsub.dataset import ImageFormat, pixel_digests
 from bigsub.ids import IdSet
+from bigsub.places import Place, stamp
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.conform import check_storable, conform, in_type
 from bigsub.sources.source import Loaded, Offer
@@ -19,11 +19,13 @@ from bigsub.sources.source import Loaded, Offer
 class ArrayRows:
     needs_decoding = False
 
-    def __init__(self, path: Path, data: ArrayData) -> None:
+    def __init__(
+        self, path: Place, data: ArrayData, how: str, remarks: list[str], problems: dict[int, str]
+    ) -> None:
+        """`how` stands for the options that decide what the rows are."""
         self.location, self._data = str(path), data
-        files = path.rglob("*") if path.is_dir() else [path]
-        statuses = sorted((s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, files))
-        self._stamp = hashlib.sha256(f"{statuses} {data.format}".encode()).hexdigest()[:32]
+        self._remarks, self._problems = remarks, problems
+        self._stamp = hashlib.sha256(f"{stamp(path)} {data.format} {how}".encode()).hexdigest()[:32]
 
     def __len__(self) -> int:
         return len(self._data)
@@ -34,24 +36,29 @@ class ArrayRows:
     def offers(self, rows: int) -> Iterator[Offer]:
         chunk = self._data.chunk_rows
         for run in self._data.runs(chunk * max(rows // chunk, 1)):
-            yield Offer(run.ids.start, run.names(), run.labels(), [self._stamp] * len(run))
+            stamps = [f"{self._stamp} {row}" for row in range(run.ids.start, run.ids.stop)]
+            yield Offer(run.ids.start, run.names(), run.labels(), stamps)
 
     def parcel(self, items: np.ndarray) -> RowParcel:
-        return RowParcel(self._data.select(IdSet.of(items)))
+        problems = {item: self._problems[item] for item in items.tolist() if item in self._problems}
+        return RowParcel(self._data.select(IdSet.of(items)), problems)
 
     def remarks(self) -> list[str]:
-        return []
+        return self._remarks
 
 
 @dataclass(frozen=True)
 class RowParcel:
     data: ArrayData
+    #: What is known to be wrong with some rows, by id.
+    problems: dict[int, str]
 
     def load(self, stored: ImageFormat, example: str) -> Loaded:
         given = self.data.format
         rows = np.concatenate([np.empty((0, given.n_features), given.dtype), *self.data.slabs()])
         finite = np.isfinite(rows).all(axis=1)
-        bad = [(name, "it contains NaN or infinity") for name in self.data.names()[~finite]]
+        wrong = zip(self.data.names()[~finite], self.data.ids.array()[~finite], strict=True)
+        bad = [(name, self.problems.get(row, "it contains NaN or infinity")) for name, row in wrong]
         rows = rows[finite] if bad else rows
         hashes = [hashlib.sha256(row.data).digest() for row in rows]
         check_storable(given, stored, self.data.title, example)

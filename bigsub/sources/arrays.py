@@ -12,6 +12,7 @@ import xxhash
 
 from bigsub.dataset import SLAB_BYTES, TEXT, UNLABELLED, Dataset, ImageFormat, take
 from bigsub.ids import IdSet
+from bigsub.sources.arranged import Arranged
 from bigsub.sources.lazy import Hdf5Array, NpyArray, ZarrArray
 
 #: Chunks that span more rows than fit in this are read more than once.
@@ -32,6 +33,7 @@ class ArrayData(Dataset):
     title: str = "row"
     #: One for each of `ids`.
     label_values: np.ndarray | None = None
+    name_values: np.ndarray | None = None
 
     @classmethod
     def of(cls, array: Any) -> ArrayData:
@@ -62,7 +64,8 @@ class ArrayData(Dataset):
 
     @property
     def is_portable(self) -> bool:
-        return self._is_graph or isinstance(self.array, NpyArray | Hdf5Array | ZarrArray)
+        array = self.array.inner if isinstance(self.array, Arranged) else self.array
+        return self._is_graph or isinstance(array, NpyArray | Hdf5Array | ZarrArray)
 
     def for_dask(self) -> Any:
         if not self._is_graph:
@@ -72,13 +75,17 @@ class ArrayData(Dataset):
         return dask.delayed(replace(self, array=None)._holding, traverse=False)(self.array)
 
     def select(self, ids: IdSet) -> ArrayData:
-        labels = self.label_values
-        if labels is not None:
-            labels = labels[self.ids.positions(ids).array()]
+        chosen = replace(self, ids=ids)
+        if self.label_values is not None or self.name_values is not None:
+            at = self.ids.positions(ids).array()
+            labels, names = (
+                v if v is None else v[at] for v in (self.label_values, self.name_values)
+            )
+            chosen = replace(chosen, label_values=labels, name_values=names)
         if not self._is_graph or not ids:
-            return replace(self, ids=ids, label_values=labels)
+            return chosen
         array = self.array[ids.start - self.first_id : ids.stop - self.first_id]
-        return replace(self, array=array, ids=ids, first_id=ids.start, label_values=labels)
+        return replace(chosen, array=array, first_id=ids.start)
 
     def slabs(self) -> Iterator[np.ndarray]:
         for slab in take(self.array, self.ids.shifted(-self.first_id), self._slab_rows):
@@ -94,6 +101,8 @@ class ArrayData(Dataset):
         return self.label_values
 
     def names(self) -> np.ndarray:
+        if self.name_values is not None:
+            return self.name_values
         return np.array([f"{self.title}:{row}" for row in self.ids.array().tolist()], TEXT)
 
     def sample(self) -> IdSet:

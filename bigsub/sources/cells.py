@@ -2,14 +2,17 @@
 
 import csv
 import io
+import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
+from bigsub import places
 from bigsub.errors import InputError
+from bigsub.places import Place
 
-MAX_TEXT_BYTES = 1 << 30
+MAX_TEXT_BYTES = 256 << 20
 SAMPLE_LINES = 100
 
 
@@ -23,7 +26,7 @@ class Row:
 class Sheet:
     """The rows that are not empty, all of one width, and without the titles above them."""
 
-    path: Path
+    path: Place
     rows: list[Row]
     separator: str
 
@@ -51,24 +54,33 @@ def plain(heading: str) -> str:
     return "".join(letter for letter in heading.casefold() if letter not in " _-#\xa0")
 
 
-def read_sheet(path: Path) -> Sheet:
+def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:
+    """`spaced` lets blanks part the cells, if nothing else does."""
     import charset_normalizer
-    import clevercsv
 
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is larger than 1 GiB. Split it, or save it as an array.")
+    if places.size(path) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is larger than 256 MiB. Split it, or save it as an array.")
     # Only these: among all code pages, a few accented names are too little to choose by.
     encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    decoded = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
+    decoded = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=encodings, threshold=1
+    ).best()
     if decoded is None or "\0" in str(decoded):
         raise InputError(f"{path} is not text. Save it as CSV, in UTF-8.")
     lines = io.StringIO(str(decoded), newline=None).readlines()
-    sample = "".join([line for line in lines[: 10 * SAMPLE_LINES] if line.strip()][:SAMPLE_LINES])
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|")) if sample else None
-    separator = (dialect and dialect.delimiter) or "\t"
+    if lines and (declared := re.fullmatch(r"sep=(.)\n", lines[0], re.IGNORECASE)):
+        lines[0], separator = "\n", declared[1]
+    else:
+        separator = _separator(
+            [line for line in lines[: 10 * SAMPLE_LINES] if line.strip()], spaced
+        )
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        rows = [
+            Row(reader.line_num, [sys.intern(cell.strip()) for cell in cells]) for cells in reader
+        ]
     except csv.Error as error:
         raise InputError(f"Line {reader.line_num} of {path} cannot be read: {error}.") from None
     rows = [row for row in rows if any(row.cells)]
@@ -77,7 +89,19 @@ def read_sheet(path: Path) -> Sheet:
     return Sheet(path, _rectangular(path, rows), separator)
 
 
-def _rectangular(path: Path, rows: Sequence[Row]) -> list[Row]:
+def _separator(lines: list[str], spaced: bool) -> str:
+    import clevercsv
+
+    # The end of the sample is clear of titles. A decimal comma is no separator.
+    sample = [line[:2000] for line in lines[:SAMPLE_LINES][len(lines[:SAMPLE_LINES]) // 2 :]]
+    for separator in "\t;":
+        if sample and all(separator in re.sub('"[^"]*"', "", line).strip() for line in sample):
+            return separator
+    dialect = clevercsv.Detector().detect("".join(sample), delimiters=list(",;\t|"))
+    return (dialect and dialect.delimiter) or (" " if spaced else "\t")
+
+
+def _rectangular(path: Place, rows: Sequence[Row]) -> list[Row]:
     widths = Counter(len(row.cells) for row in rows)
     usual = max(widths, key=lambda width: (widths[width], width))
     top = next(number for number, row in enumerate(rows) if len(row.cells) >= usual)

@@ -15,7 +15,8 @@ from bigsub.sources.views import View
 
 def check_comparable(given: ImageFormat, wanted: ImageFormat, title: str, example: str) -> None:
     """Raise unless `conform` can bring the rows of `title` to the format of `example`."""
-    if not _same_shape(given, wanted) and not (wanted.resize and len(given.shape) > 1):
+    redrawable = len(given.shape) > 1 and (wanted.resize or given.shape[:2] == wanted.shape[:2])
+    if not _same_shape(given, wanted) and not redrawable:
         raise InputError(
             f"The images of {title} are {given.size}, but {example} is {wanted.size}. "
             "Ingest them with --size, so that all have one size."
@@ -29,6 +30,8 @@ def check_comparable(given: ImageFormat, wanted: ImageFormat, title: str, exampl
 
 def check_storable(given: ImageFormat, stored: ImageFormat, title: str, example: str) -> None:
     check_comparable(given, stored, title, example)
+    if stored.aligned and not given.aligned:
+        raise InputError(f"The rows of {title} cannot be aligned, as {example} is.")
     if (given.white is None) != (stored.white is None) and len(stored.shape) > 1:
         raise _scale_error(title, example)
 

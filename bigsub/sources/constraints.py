@@ -1,10 +1,9 @@
 """Must-links and cannot-links, from a table of two image names and a kind."""
 
-from pathlib import Path
-
 import numpy as np
 
 from bigsub.errors import InputError
+from bigsub.places import Place
 from bigsub.sources.cells import plain, read_sheet
 from bigsub.sources.names import AMBIGUOUS, NameIndex
 
@@ -14,7 +13,7 @@ _KINDS |= dict.fromkeys(
 )
 
 
-def read_constraints(path: Path, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def read_constraints(path: Place, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The must-links and the cannot-links, as pairs of positions in `names`."""
     sheet, index = read_sheet(path), NameIndex(names)
     if sheet.width < 3:

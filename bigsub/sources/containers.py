@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import os
+import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from bigsub import places
 from bigsub.errors import InputError
+from bigsub.places import Place
+from bigsub.sources.lazy import check_expansion, reading
+
+if TYPE_CHECKING:
+    from bigsub.remote import Remote
+
+_TAR_SUFFIXES = (".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+#: What each member counts for, beside its content, against the limit on expansion.
+MEMBER_BYTES = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +31,9 @@ class Entry:
     size: int
     stamp: str
     #: What the container needs in order to find the file again.
-    handle: object
+    handle: Any
+    #: When it last changed, if it can be seen half written.
+    changed: float = 0.0
 
 
 class Container(Protocol):
@@ -31,21 +43,25 @@ class Container(Protocol):
 
     def entries(self) -> list[Entry]: ...
 
-    def fetch(self, entry: Entry) -> Path | bytes | Exception:
-        """The file's content, or a path from which any process can read it, or why neither."""
+    def fetch(self, entry: Entry) -> Place | bytes | Exception:
+        """The file's content, or a place where any process can read it, or why neither."""
 
 
-def open_container(path: Path, resources: ExitStack) -> Container:
-    if path.is_file() and (path.suffix.lower() == ".zip" or _starts_with(path, b"PK\3\4")):
-        try:
-            return Zip(path.stem, resources.enter_context(zipfile.ZipFile(path)))
-        except zipfile.BadZipFile as error:
-            raise InputError(f"{path} is damaged or cut short ({error}). Fetch it again.") from None
-    return Directory(path)
+def open_container(path: Place, resources: ExitStack) -> Container:
+    if path.is_file():
+        file, name = resources.enter_context(path.open("rb")), _text(path.name)
+        start = file.read(262)
+        file.seek(0)
+        with reading(path):
+            if name.lower().endswith(".zip") or start.startswith(b"PK\3\4"):
+                return Zip(path, name.rpartition(".")[0] or name, zipfile.ZipFile(file))
+            if name.lower().endswith(_TAR_SUFFIXES) or start[257:] == b"ustar":
+                return Tar(path, name.partition(".")[0], tarfile.open(fileobj=file))
+    return Directory(path) if isinstance(path, Path) else Prefix(path)
 
 
 def is_hidden(name: str) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in name.split("/"))
+    return name.startswith((".", "__MACOSX/")) or "/." in name or "/__MACOSX/" in name
 
 
 @dataclass(frozen=True)
@@ -59,34 +75,56 @@ class Directory:
         return _text(self.root.name if self.root.is_dir() else self.root.parent.name)
 
     def entries(self) -> list[Entry]:
-        base = self.root if self.root.is_dir() else self.root.parent
-        paths = self._walk(self.root, ()) if self.root.is_dir() else [self.root]
-        entries = (_file_entry(path, path.relative_to(base).as_posix()) for path in paths)
-        return sorted(entries, key=lambda entry: entry.name)
+        if not self.root.is_dir():
+            return [_file_entry(str(self.root), self.root.name)]
+        return sorted(self._walk(self.root, "", ()), key=lambda entry: entry.name)
 
     def fetch(self, entry: Entry) -> Path:
-        return Path(str(entry.handle))
+        return Path(entry.handle)
 
-    def _walk(self, folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-        real = folder.resolve()
-        is_store = (folder / "commits").is_dir() and (folder / "manifests").is_dir()
-        if real in above or is_store:
+    def _walk(self, folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[Entry]:
+        real, items = folder.resolve(), list(os.scandir(folder))
+        if real in above or {"commits", "manifests"} <= {item.name for item in items}:
             return
-        for item in list(os.scandir(folder)):
+        for item in items:
             if item.is_dir():
                 if not item.name.startswith("."):
-                    yield from self._walk(Path(item), (*above, real))
-            elif item.is_file() or not Path(item).exists():
-                yield Path(item)
+                    yield from self._walk(Path(item), f"{prefix}{item.name}/", (*above, real))
+            elif item.is_file() or item.is_symlink():
+                yield _file_entry(item.path, prefix + item.name)
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """The same in an object store."""
+
+    root: Remote
+
+    @property
+    def name(self) -> str:
+        return str(self.root).split("/")[-2 if self.root.is_file() else -1]
+
+    def entries(self) -> list[Entry]:
+        return [
+            Entry(file.key.removeprefix(self.root.key).strip("/") or file.name, size, stamp, file)
+            for file, size, stamp, _ in self.root.files()
+            if size
+        ]
+
+    def fetch(self, entry: Entry) -> Remote:
+        return entry.handle
 
 
 @dataclass(frozen=True)
 class Zip:
+    path: Place
     name: str
     archive: zipfile.ZipFile
 
     def entries(self) -> list[Entry]:
-        members = (member for member in self.archive.infolist() if not member.is_dir())
+        members = [member for member in self.archive.infolist() if not member.is_dir()]
+        total = sum(member.file_size + MEMBER_BYTES for member in members)
+        check_expansion(self.path, places.size(self.path), total)
         entries = (
             Entry(_member_name(m.filename), m.file_size, f"{m.file_size} {m.CRC}", m)
             for m in members
@@ -94,18 +132,49 @@ class Zip:
         return sorted(entries, key=lambda entry: entry.name)
 
     def fetch(self, entry: Entry) -> bytes | Exception:
-        assert isinstance(entry.handle, zipfile.ZipInfo)
         try:
-            with self.archive.open(entry.handle) as member:
+            with reading(entry.name), self.archive.open(entry.handle) as member:
                 return member.read(entry.size + 1)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
-            return ValueError(str(error))
+        except InputError as error:
+            return ValueError(str(error.__cause__))
 
 
-def _file_entry(path: Path, name: str) -> Entry:
-    status = path.stat() if path.exists() else path.lstat()
+@dataclass(frozen=True)
+class Tar:
+    path: Place
+    name: str
+    archive: tarfile.TarFile
+
+    def entries(self) -> list[Entry]:
+        """In the archive's own order, since a compressed one can only be read forwards."""
+        size, stamp, total, entries = places.size(self.path), places.stamp(self.path), 0, []
+        with reading(self.path):
+            for member in self.archive:
+                total += member.size + MEMBER_BYTES
+                check_expansion(self.path, size, total)
+                if member.isfile() or member.islnk():
+                    where = f"{stamp} {member.offset}"
+                    entries.append(Entry(_member_name(member.name), member.size, where, member))
+            # A tar that is cut between two members looks whole, but for its missing end.
+            self.archive.fileobj.seek(self.archive.offset)
+            if self.archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise ValueError("it stops before its end")
+            self.archive.fileobj.read(1 << 20)
+        return entries
+
+    def fetch(self, entry: Entry) -> bytes | Exception:
+        with reading(self.path):
+            member = self.archive.extractfile(entry.handle)
+            return member.read() if member else ValueError("it is a link to no file")
+
+
+def _file_entry(path: str, name: str) -> Entry:
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return Entry(_text(name), 0, "", path)
     stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return Entry(_text(name), status.st_size, stamp, str(path))
+    return Entry(_text(name), status.st_size, stamp, path, status.st_mtime)
 
 
 def _member_name(name: str) -> str:
@@ -116,8 +185,3 @@ def _member_name(name: str) -> str:
 def _text(name: str) -> str:
     """File names need not be valid Unicode, and stored names must be."""
     return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def _starts_with(path: Path, magic: bytes) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(magic)) == magic

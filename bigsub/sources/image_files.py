@@ -6,14 +6,14 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from bigsub.dataset import TEXT, ImageFormat, pixel_digests
 from bigsub.errors import InputError
-from bigsub.sources import images
+from bigsub.places import Place
+from bigsub.sources import alignment, images
 from bigsub.sources.containers import Container, Entry, is_hidden
 from bigsub.sources.labels import Labelling
 from bigsub.sources.source import Loaded, Offer
@@ -38,12 +38,18 @@ class ImageFiles:
     needs_decoding = True
 
     def __init__(
-        self, location: str, container: Container, selection: Selection, labelling: Labelling
+        self,
+        location: str,
+        container: Container,
+        selection: Selection,
+        labelling: Labelling,
+        align: Place | None = None,
     ) -> None:
         self.location, self._container = location, container
         self._entries = [entry for entry in container.entries() if selection.admits(entry.name)]
         self._names = np.array([entry.name for entry in self._entries], TEXT)
         self._labels = labelling.of_files(self._names, container.name)
+        self._positions = alignment.read_positions(align, self._names) if align else None
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -68,12 +74,13 @@ class ImageFiles:
 
     def parcel(self, items: np.ndarray) -> FileParcel:
         entries = [self._entries[item] for item in items]
-        return FileParcel([(entry.name, self._fetch(entry)) for entry in entries])
+        positions = None if self._positions is None else self._positions[items]
+        return FileParcel([(entry.name, self._fetch(entry)) for entry in entries], positions)
 
     def remarks(self) -> list[str]:
         return []
 
-    def _fetch(self, entry: Entry) -> Path | bytes | Exception:
+    def _fetch(self, entry: Entry) -> Place | bytes | Exception:
         too_large = entry.size > MAX_FILE_BYTES
         if is_hidden(entry.name) or (too_large and not images.is_named_as_image(entry.name)):
             return images.NoImageError()
@@ -84,7 +91,9 @@ class ImageFiles:
 
 @dataclass(frozen=True)
 class FileParcel:
-    files: list[tuple[str, Path | bytes | Exception]]
+    files: list[tuple[str, Place | bytes | Exception]]
+    #: Each file's eyes and mouth, if they are to be aligned.
+    positions: np.ndarray | None
 
     def load(self, stored: ImageFormat, example: str) -> Loaded:
         if stored.white is None or len(stored.shape) == 1:
@@ -98,6 +107,8 @@ class FileParcel:
         for position, (name, fetched) in enumerate(self.files):
             try:
                 image, content = _read(name, fetched)
+                if self.positions is not None:
+                    image = alignment.aligned(image, self.positions[position], stored.shape)
             except images.NoImageError:
                 continue
             except images.BadImageError as error:
@@ -117,13 +128,13 @@ class FileParcel:
         return Loaded(np.array(kept, int), pixels, hashes, pixel_digests(pixels), bad)
 
 
-def _read(name: str, fetched: Path | bytes | Exception) -> tuple[Image.Image, bytes]:
+def _read(name: str, fetched: Place | bytes | Exception) -> tuple[Image.Image, bytes]:
     if isinstance(fetched, images.NoImageError):
         raise fetched
     if isinstance(fetched, Exception):
         raise images.BadImageError(str(fetched))
     try:
-        content = fetched.read_bytes() if isinstance(fetched, Path) else fetched
+        content = fetched if isinstance(fetched, bytes) else fetched.read_bytes()
     except OSError as error:
         raise images.BadImageError(error.strerror) from None
     return images.decode(name, content), content

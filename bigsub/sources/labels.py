@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from bigsub.dataset import TEXT, UNLABELLED, as_labels
 from bigsub.errors import InputError
+from bigsub.places import Place, place
 from bigsub.sources.cells import Sheet, read_sheet
 from bigsub.sources.names import AMBIGUOUS, NameIndex
 
@@ -60,9 +60,9 @@ class Labelling:
             return _by_name(read_sheet(self._file("folder, filename, none")), names, self.column)
         return np.array(labels, TEXT)
 
-    def of_rows(self, n_rows: int) -> np.ndarray:
-        """From a file with one label for each row of an array."""
-        path = self._file("none, an array beside the images")
+    def of_rows(self, n_rows: int, arrays: str = "") -> np.ndarray:
+        """From a file with one label for each row. `arrays` lists what else could be meant."""
+        path = self._file(f"none, an array beside the images (there is {arrays or 'nothing'})")
         if path.suffix.lower() == ".npy":
             return row_labels(_load_npy(path), n_rows, str(path))
         sheet = read_sheet(path)
@@ -77,8 +77,8 @@ class Labelling:
             labels = sheet.column(0)
         return row_labels(np.array(labels, TEXT), n_rows, str(path))
 
-    def _file(self, choices: str) -> Path:
-        path = Path(str(self.rule)).expanduser()
+    def _file(self, choices: str) -> Place:
+        path = place(str(self.rule))
         if not path.is_file():
             raise InputError(f"--labels takes {choices} or a file, and there is no {self.rule}.")
         return path
@@ -100,9 +100,10 @@ def row_labels(values: np.ndarray, n_rows: int, where: str) -> np.ndarray:
     return as_labels(values.ravel())
 
 
-def _load_npy(path: Path) -> np.ndarray:
+def _load_npy(path: Place) -> np.ndarray:
     try:
-        return np.load(path, allow_pickle=False)
+        with path.open("rb") as file:
+            return np.load(file, allow_pickle=False)
     except (ValueError, EOFError) as error:
         raise InputError(
             f"{path} cannot be read ({error}). Save the labels as numbers or with astype(str)."

@@ -15,17 +15,14 @@ import msgspec
 from zarr.abc.store import Store
 from zarr.storage import LocalStore
 
-Location = str | os.PathLike[str]
+from bigsub.places import Location, absolute
+
 #: An opaque name. Checked on reading, so that a manifest can never point outside its folder.
 Id = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$")]
 
 
 def new_id() -> str:
     return secrets.token_hex(16)
-
-
-def absolute(location: Location) -> str:
-    return str(Path(location).expanduser().resolve())
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from bigsub.dataset import ImageFormat
 from bigsub.errors import ConflictError, InputError
 from bigsub.ids import IdSet
-from bigsub.storage.folder import Folder, Id, Location, new_id
+from bigsub.places import Location, absolute, is_url
+from bigsub.storage.folder import Folder, Id, new_id
 from bigsub.storage.groups import Group, write_value
 from bigsub.storage.log import Log
 from bigsub.storage.manifest import now
@@ -35,7 +36,14 @@ class Pin:
     labels_hash: str | None = None
 
     def seen_from(self, model: Folder) -> Pin:
+        if is_url(self.path) or is_url(model.root):
+            return self
         return replace(self, relative_path=os.path.relpath(self.path, model.root))
+
+    def places(self, model: Folder) -> list[str]:
+        """Where the data was, and where it is if it has moved with the model."""
+        moved = [absolute(f"{model.root}/{self.relative_path}")] if self.relative_path else []
+        return list(dict.fromkeys([self.path, *moved]))
 
 
 @dataclass(frozen=True)

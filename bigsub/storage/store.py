@@ -12,8 +12,9 @@ import numpy as np
 from bigsub.dataset import TEXT, UNLABELLED, Dataset, ImageFormat, take
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
+from bigsub.places import Location
 from bigsub.storage import scattered
-from bigsub.storage.folder import Folder, Location
+from bigsub.storage.folder import Folder
 from bigsub.storage.manifest import Change, Part, store_log
 from bigsub.storage.parts import open_part
 

@@ -101,6 +101,11 @@ class Anchors:
     def nbytes(self) -> int:
         return self.points.nbytes + (0 if self.directions is None else self.directions.nbytes)
 
+    def unmoved(self) -> np.ndarray:
+        """The points as rows like those of the data."""
+        points = self.points if self.directions is None else self.points @ self.directions
+        return points + self.origin
+
     def matrix(self, rows: np.ndarray) -> np.ndarray:
         """k(row, point), as (rows, points)."""
         moved = self.kernel.moved(rows, self.origin)

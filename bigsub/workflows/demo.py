@@ -8,8 +8,8 @@ from PIL import Image
 
 from bigsub.engine.compute import Compute
 from bigsub.errors import InputError
+from bigsub.places import Location
 from bigsub.sources.synthetic import synthetic_faces
-from bigsub.storage.folder import Location
 from bigsub.workflows.draw import draw
 from bigsub.workflows.evaluate import evaluate
 from bigsub.workflows.fit import Fitted, fit

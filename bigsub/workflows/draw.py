@@ -7,7 +7,7 @@ from bigsub.errors import InputError
 from bigsub.methods.checks import check_count
 from bigsub.methods.pca import Eigenfaces
 from bigsub.methods.projection import Linear
-from bigsub.storage.folder import Location
+from bigsub.places import Location
 from bigsub.workflows.outputs import check_output, replacing
 from bigsub.workflows.published import Published
 

@@ -11,8 +11,8 @@ from bigsub.engine.data import Data
 from bigsub.engine.job import Job
 from bigsub.engine.project import project
 from bigsub.errors import InputError
+from bigsub.places import Location
 from bigsub.progress import Progress, silent
-from bigsub.storage.folder import Location
 from bigsub.storage.gallery import Gallery
 from bigsub.subspace.search import NOBODY, Metric
 from bigsub.workflows.matching import Classifier, Matcher

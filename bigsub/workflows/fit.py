@@ -8,8 +8,8 @@ from bigsub.engine.compute import Compute
 from bigsub.engine.data import Data
 from bigsub.methods.checks import check_count
 from bigsub.notes import counted, note
+from bigsub.places import Location
 from bigsub.progress import Progress, silent
-from bigsub.storage.folder import Location
 from bigsub.workflows.fitting import Fitting
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,9 +18,9 @@ from bigsub.ids import IdSet
 from bigsub.methods.discriminant import IcdcaSettings
 from bigsub.methods.projection import Projection
 from bigsub.methods.supervision import Links
+from bigsub.places import Location, absolute, place
 from bigsub.progress import Progress
 from bigsub.sources.constraints import read_constraints
-from bigsub.storage.folder import Location, absolute
 from bigsub.storage.groups import checksum
 from bigsub.storage.model import Model, Pin, Snapshot, Version
 from bigsub.storage.pacing import Pacer
@@ -63,7 +62,7 @@ class Fitting:
     ) -> None:
         if refine and isinstance(self.settings, IcdcaSettings):
             raise InputError(f"--refine does not apply to --method {self.method.name}.")
-        links = None if constraints is None else self._links(Path(constraints).expanduser())
+        links = None if constraints is None else self._links(constraints)
         job = Job(self.data.rows, runner, self.model.objects, refine, progress, links)
         pacer = Pacer()
         with self._as_sole_writer():
@@ -103,11 +102,11 @@ class Fitting:
         with self._as_sole_writer():
             return self.model.publish(self._snapshot(), projection, projection.summary())
 
-    def _links(self, path: Path) -> Links:
+    def _links(self, path: Location) -> Links:
         if self.method.name != "icdca":
             raise InputError("--constraints applies only to --method icdca.")
         ids, origin = self.data.rows.ids.array(), int(checksum(absolute(path).encode())[:15], 16)
-        must, cannot = read_constraints(path, self.data.rows.names())
+        must, cannot = read_constraints(place(path), self.data.rows.names())
         return Links.of(ids[must], ids[cannot], origin)
 
     def _snapshot(self) -> Snapshot:

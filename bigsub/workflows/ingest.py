@@ -17,10 +17,11 @@ from bigsub.engine.compute import Compute
 from bigsub.engine.runner import Runner
 from bigsub.errors import ConflictError, InputError
 from bigsub.notes import counted, note
+from bigsub.places import Location
 from bigsub.progress import Progress, silent
 from bigsub.sources.source import Offer, Parcel, Source
 from bigsub.storage.append import Appended, Appender
-from bigsub.storage.folder import Folder, Location
+from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
 from bigsub.storage.manifest import store_log
 from bigsub.storage.parts import HASH, Batch, image_key, stamp_hash

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bigsub.errors import DamagedError, InputError
+from bigsub.places import Location
 from bigsub.progress import Progress, silent
-from bigsub.storage.folder import Folder, Location
+from bigsub.storage.folder import Folder
 from bigsub.storage.groups import Group
 from bigsub.storage.log import kind_of, verify_records
 from bigsub.storage.manifest import store_log

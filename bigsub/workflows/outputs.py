@@ -5,16 +5,18 @@ import itertools
 import re
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from bigsub.dataset import SLAB_BYTES, reblock
 from bigsub.errors import InputError
-from bigsub.storage.folder import Location
+from bigsub.places import Location, place
 from bigsub.storage.groups import storable
 
 
@@ -28,7 +30,8 @@ class Table:
 
 
 def check_output(out: Location, suffixes: Iterable[str], overwrite: bool) -> Path:
-    path = Path(out).expanduser()
+    if not isinstance(path := place(out), Path):
+        raise InputError(f"{out} must be a file on this machine. Copy it to the bucket afterwards.")
     if path.suffix.lower() not in (suffixes := list(suffixes)):
         raise InputError(f"The name of {out} must end in one of {', '.join(suffixes)}.")
     if path.exists() and not overwrite:
@@ -105,11 +108,26 @@ def _hdf5(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.nda
 
 
 def _npy(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
-    header = {"descr": example.dtype.str, "fortran_order": False, "shape": _shape(table, example)}
     with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        for block in blocks:
-            file.write(block.tobytes())
+        _stream_npy(file, _shape(table, example), example.dtype, blocks)
+
+
+def _npz(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        with archive.open(f"{table.title}.npy", "w", force_zip64=True) as member:
+            _stream_npy(member, _shape(table, example), example.dtype, blocks)
+        for name, texts in {"names": table.names, "labels": table.labels}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, texts.astype(str))
+
+
+def _stream_npy(
+    file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, blocks: Iterable[np.ndarray]
+) -> None:
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for block in blocks:
+        file.write(block.tobytes())
 
 
 def _csv(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
@@ -126,5 +144,6 @@ WRITERS: dict[str, Callable[[Path, Table, np.ndarray, Iterable[np.ndarray]], Non
     ".h5": _hdf5,
     ".hdf5": _hdf5,
     ".npy": _npy,
+    ".npz": _npz,
     ".csv": _csv,
 }

@@ -9,10 +9,10 @@ import numpy as np
 from bigsub.dataset import ImageFormat
 from bigsub.errors import InputError
 from bigsub.notes import note
+from bigsub.places import Location
 from bigsub.sources import images
 from bigsub.sources.containers import Directory, is_hidden
 from bigsub.sources.image_files import MAX_FILE_BYTES
-from bigsub.storage.folder import Location
 
 
 def probe_files(locations: Iterable[Location]) -> Iterator[Path]:

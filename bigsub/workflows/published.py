@@ -17,9 +17,10 @@ from bigsub.engine.retained import retained_rows
 from bigsub.engine.runner import Runner
 from bigsub.errors import DamagedError, InputError
 from bigsub.methods.projection import Projection
+from bigsub.places import Location
 from bigsub.progress import Progress
 from bigsub.sources.conform import conformed
-from bigsub.storage.folder import Folder, Location
+from bigsub.storage.folder import Folder
 from bigsub.storage.gallery import Gallery, find_gallery, gallery_key, write_gallery
 from bigsub.storage.model import Model, Version
 

@@ -9,9 +9,10 @@ from bigsub.errors import InputError
 from bigsub.ids import IdSet
 from bigsub.methods.checks import check_count
 from bigsub.notes import counted, note
+from bigsub.places import Location
 from bigsub.progress import Progress, silent
 from bigsub.storage.append import Appender
-from bigsub.storage.folder import Folder, Location
+from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
 from bigsub.storage.manifest import store_log
 from bigsub.storage.parts import read_part

@@ -7,8 +7,8 @@ from bigsub.engine.data import Data
 from bigsub.engine.job import Job
 from bigsub.engine.project import project
 from bigsub.errors import InputError
+from bigsub.places import Location, absolute
 from bigsub.progress import Progress, silent
-from bigsub.storage.folder import Location, absolute
 from bigsub.workflows.outputs import WRITERS, Table, check_output, write_table
 from bigsub.workflows.published import Published
 

@@ -1,0 +1,55 @@
+"""Lazy arrays, turned so that their first axis counts upright images."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Arranged:
+    inner: Any
+    axes: tuple[int, ...]
+    #: The shape that flat rows are given, and whether they run down its columns.
+    image_shape: tuple[int, ...] | None = None
+    by_columns: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        count, *rest = (self.inner.shape[axis] for axis in self.axes)
+        return count, *(self.image_shape or rest)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.inner.dtype
+
+    @property
+    def chunks(self) -> tuple[int, ...] | None:
+        chunks = getattr(self.inner, "chunks", None)
+        return (chunks[self.axes[0]],) if chunks else None
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        rows = slice(None) if rows is ... else rows
+        index = (*[slice(None)] * self.axes[0], rows) if self.axes[0] else rows
+        block = np.transpose(self.inner[index], self.axes)
+        if self.image_shape:
+            block = block.reshape(
+                len(block), *self.image_shape, order="F" if self.by_columns else "C"
+            )
+        return np.ascontiguousarray(block)
+
+
+def permuted(array: Any, axes: Iterable[int]) -> Any:
+    axes = tuple(axes)
+    if isinstance(array, Arranged):
+        array, axes = array.inner, tuple(array.axes[axis] for axis in axes)
+    return array if axes == tuple(sorted(axes)) else Arranged(array, axes)
+
+
+def reshaped(array: Any, shape: tuple[int, ...], *, by_columns: bool = False) -> Arranged:
+    if isinstance(array, Arranged):
+        return Arranged(array.inner, array.axes, shape, by_columns)
+    return Arranged(array, tuple(range(len(array.shape))), shape, by_columns)
