@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from bigsub.engine.compute import Compute
     from bigsub.engine.data import Data
     from bigsub.errors import BigsubError
+    from bigsub.estimators.ccipca import CCIPCA
     from bigsub.estimators.discriminants import ICDCA, Fisherfaces
     from bigsub.estimators.kernel_pca import IncrementalKernelPCA
     from bigsub.estimators.loading import load
@@ -17,16 +18,24 @@ if TYPE_CHECKING:
     from bigsub.workflows.evaluate import evaluate
     from bigsub.workflows.export import export
     from bigsub.workflows.fit import fit
+    from bigsub.workflows.forget import forget
     from bigsub.workflows.identify import identify
     from bigsub.workflows.ingest import ingest
     from bigsub.workflows.inspect import info, verify
     from bigsub.workflows.reading import Reading
+    from bigsub.workflows.recognizer import Recognizer
+    from bigsub.workflows.report import report
+    from bigsub.workflows.run import run
     from bigsub.workflows.split import split
     from bigsub.workflows.transform import transform
+    from bigsub.workflows.upkeep import clean, relabel, restore, rollback
+
+__version__ = "0.1.0"
 
 # Each name is imported on first use, so that the command line and the workers start quickly.
 _HOMES = {
     "BigsubError": "errors",
+    "CCIPCA": "estimators.ccipca",
     "Compute": "engine.compute",
     "Data": "engine.data",
     "Fisherfaces": "estimators.discriminants",
@@ -34,16 +43,24 @@ _HOMES = {
     "IncrementalKernelPCA": "estimators.kernel_pca",
     "IncrementalPCA": "estimators.pca",
     "Reading": "workflows.reading",
+    "Recognizer": "workflows.recognizer",
+    "clean": "workflows.upkeep",
     "demo": "workflows.demo",
     "draw": "workflows.draw",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "fit": "workflows.fit",
+    "forget": "workflows.forget",
     "identify": "workflows.identify",
     "info": "workflows.inspect",
     "ingest": "workflows.ingest",
     "load": "estimators.loading",
     "open_store": "storage.store",
+    "relabel": "workflows.upkeep",
+    "report": "workflows.report",
+    "restore": "workflows.upkeep",
+    "rollback": "workflows.upkeep",
+    "run": "workflows.run",
     "split": "workflows.split",
     "transform": "workflows.transform",
     "verify": "workflows.inspect",

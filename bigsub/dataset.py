@@ -79,6 +79,11 @@ class Dataset(ABC):
         """Whether another process can find the rows, without being sent them."""
         return True
 
+    @property
+    def location(self) -> str | None:
+        """What a worker must be able to see."""
+        return None
+
     def for_dask(self) -> Any:
         """What a Dask task is given in place of this."""
         return self

@@ -9,6 +9,10 @@ class InputError(BigsubError, ValueError):
     """A file, an array or a setting that cannot be used as given."""
 
 
+class TooLittleError(InputError):
+    """The data is too little for any model."""
+
+
 class DamagedError(BigsubError):
     """Stored data is missing or fails its checksum."""
 

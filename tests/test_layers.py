@@ -6,8 +6,8 @@ import bigsub
 LAYERS = [
     {"cli"},
     {"workflows", "estimators"},
-    {"engine"},
-    {"methods", "display"},
+    {"engine", "display"},
+    {"methods"},
     {"subspace", "storage", "sources"},
 ]
 

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 from bigsub.notes import counted
 
 if TYPE_CHECKING:
+    from bigsub.engine.preview import Preview
     from bigsub.workflows.demo import Demonstrated
     from bigsub.workflows.evaluate import Evaluated
     from bigsub.workflows.fit import Fitted
     from bigsub.workflows.identify import Identified
     from bigsub.workflows.ingest import Ingested
     from bigsub.workflows.inspect import ModelInfo, StoreInfo
+    from bigsub.workflows.report import Reported
+    from bigsub.workflows.verification import Verification
 
 HISTORY_LINES = 20
 
@@ -34,7 +37,12 @@ def ingested(result: Ingested) -> Iterator[str]:
     )
 
 
-def fitted(result: Fitted) -> Iterator[str]:
+def fitted(result: Fitted | Preview) -> Iterator[str]:
+    from bigsub.engine.preview import Preview
+
+    if isinstance(result, Preview):
+        yield from _planned(result)
+        return
     model = f"{counted(result.n_components, 'component')} from {counted(result.n_samples, 'image')}"
     if not result.published:
         yield f"Nothing is new. Version {result.version} stays: {model}."
@@ -77,13 +85,28 @@ def identified(result: Identified) -> Iterator[str]:
             start = f"{identity.image}:" if not rank else " " * (len(identity.image) + 1)
             nearest = f" to {match.name}" if match.name else ""
             yield f"{start} {match.label or '(no label)'}  (distance {match.distance:.4g}{nearest})"
+        if identity.not_a_face:
+            yield f"{' ' * len(identity.image)}  This is probably no aligned face."
 
 
-def evaluated(result: Evaluated) -> Iterator[str]:
+def evaluated(result: Evaluated | Verification) -> Iterator[str]:
+    from bigsub.workflows.verification import Verification
+
+    if isinstance(result, Verification):
+        yield from _verified(result)
+        return
     yield (
         f"Accuracy {result.accuracy:.1%}: {result.n_correct:,} of "
         f"{counted(result.n_images, 'image')} named rightly (version {result.version})."
     )
+    ranks = sorted({min(5, top := len(result.rank_accuracy)), top} - {1})
+    if shown := [f"among the nearest {k} for {result.rank_accuracy[k - 1]:.1%}" for k in ranks]:
+        yield f"The right person is {', and '.join(shown)}."
+    if result.threshold is not None:
+        rate = result.false_accept_rate
+        let_in = "" if rate is None else f", and {rate:.1%} of strangers get a name"
+        named = f"{result.identification_rate:.1%} are named rightly"
+        yield f"At the threshold {result.threshold:.6g}, {named}{let_in}."
     if result.n_unenrolled:
         images = counted(result.n_unenrolled, "image")
         yield f"Not scored: {images} of people of whom the gallery has no other."
@@ -106,10 +129,10 @@ def described(result: StoreInfo | ModelInfo) -> Iterator[str]:
         yield f"The last {HISTORY_LINES} of {len(result.history):,} versions (--json lists all):"
     for entry in result.history[-HISTORY_LINES:]:
         details = [
-            f"{name.removeprefix('n_')} {value:,}"
+            f"{name.removeprefix('n_').replace('_', ' ')} {_figure(value)}"
             for name, value in entry.items()
-            if value and name not in ("version", "time")
-        ]
+            if value and name not in ("version", "time", "published")
+        ] + ["published"] * entry.get("published", False)
         yield f"  version {entry['version']}  {entry['time']}  {', '.join(details)}"
 
 
@@ -121,7 +144,46 @@ def demonstrated(result: Demonstrated) -> Iterator[str]:
         yield from fitted(day.fit)
         yield f"Accuracy on {result.n_test} held-out synthetic images: {day.accuracy:.1%}."
     yield ""
-    yield f"The eigenfaces are in {result.picture}."
+    yield f"The eigenfaces are in {result.picture}. Open {result.report} to see the whole model."
+
+
+def reported(result: Reported) -> Iterator[str]:
+    yield f"Wrote version {result.version} to {result.out}."
+    if result.n_photographs:
+        photographs = counted(result.n_photographs, "photograph")
+        yield f"The page embeds {photographs}. With --faces 0 it has none."
+
+
+def _planned(plan: Preview) -> Iterator[str]:
+    from bigsub.engine.budget import show_bytes
+
+    if not plan.rows:
+        yield "There are no new images to read."
+        return
+    yield f"{counted(plan.rows, 'new image')} on the {plan.schedule} schedule."
+    yield f"Tasks:              {plan.tasks:,}"
+    yield f"To read:            {show_bytes(plan.bytes_to_read)}"
+    yield f"Worker memory:      {show_bytes(plan.worker_bytes)}, with one thread"
+    yield f"Coordinator memory: {show_bytes(plan.coordinator_bytes)}"
+    yield f"A checkpoint:       {show_bytes(plan.checkpoint_bytes)}"
+
+
+def _verified(result: Verification) -> Iterator[str]:
+    yield (
+        f"Verification accuracy {result.accuracy:.1%} ± {result.standard_error:.1%}: "
+        f"{result.n_pairs:,} pairs in {len(result.fold_accuracies)} folds "
+        f"(version {result.version})."
+    )
+    yield f"Area under the ROC {result.auc:.3f}; equal error rate {result.equal_error_rate:.1%}."
+    yield (
+        f"The threshold {result.threshold:.6g} accepts {result.true_accept_rate:.1%} of pairs of "
+        f"one person, and {result.false_accept_rate:.1%} of the others."
+    )
+    if result.n_of_training_people:
+        yield (
+            f"{result.n_of_training_people:,} of the {result.n_images:,} images show people whom "
+            "the model was fitted on, so this is no held-out accuracy."
+        )
 
 
 def _store(store: StoreInfo) -> Iterator[str]:
@@ -131,8 +193,11 @@ def _store(store: StoreInfo) -> Iterator[str]:
         f"({store.dtype}), of {people}; version {store.version}."
     )
     steps = [f"resized ({store.resize})"] * bool(store.resize) + ["equalised"] * store.equalize
+    steps = ["aligned"] * store.aligned + steps
     if steps:
         yield f"New images are {' and '.join(steps)}."
+    for version, count in store.set_aside.items():
+        yield f"Set aside: {counted(count, 'image')} from ingest {version}."
 
 
 def _model(model: ModelInfo) -> Iterator[str]:
@@ -151,6 +216,10 @@ def _model(model: ModelInfo) -> Iterator[str]:
     if model.checkpoint_samples is not None:
         images = counted(model.checkpoint_samples, "image")
         yield f"An unpublished checkpoint holds {images}. `bigsub fit` goes on from it."
+
+
+def _figure(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
 
 
 def _size(shape: tuple[int, ...]) -> str:

@@ -14,10 +14,11 @@ def demo(
     scheduler: options.Scheduler = None,
     scheduler_file: options.SchedulerFile = None,
     memory: options.Memory = None,
+    wait: options.Wait = 120,
     json: options.Json = False,
 ) -> None:
     """Run the whole path on synthetic faces, with no download."""
-    compute = bigsub.Compute(workers, scheduler, scheduler_file, memory)
+    compute = bigsub.Compute(workers, scheduler, scheduler_file, memory, wait)
     console.show(bigsub.demo(directory, compute=compute), json, describe.demonstrated)
 
 
@@ -73,6 +74,7 @@ def fit(
     constraints: Annotated[
         str | None, Option(metavar="FILE", help="For icdca: lines of image, image, must or cannot.")
     ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, and do nothing.")] = False,
     dataset: options.Dataset = None,
     labels: options.Labels = None,
     rows: options.Rows = None,
@@ -80,6 +82,7 @@ def fit(
     scheduler: options.Scheduler = None,
     scheduler_file: options.SchedulerFile = None,
     memory: options.Memory = None,
+    wait: options.Wait = 120,
     json: options.Json = False,
 ) -> None:
     """Start a model, resume it, or catch it up with new images."""
@@ -101,7 +104,8 @@ def fit(
             n_pca=n_pca,
             constraints=constraints,
             refine=refine,
-            compute=bigsub.Compute(workers, scheduler, scheduler_file, memory),
+            dry_run=dry_run,
+            compute=bigsub.Compute(workers, scheduler, scheduler_file, memory, wait),
             progress=progress,
         )
     console.show(result, json, describe.fitted)

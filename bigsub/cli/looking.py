@@ -7,8 +7,6 @@ from typer import Argument, Option
 import bigsub
 from bigsub.cli import console, describe, options
 
-StoreOrModel = Annotated[str, Argument(metavar="PATH", help="A store or a model.")]
-
 
 def draw(
     model: options.Model,
@@ -23,12 +21,14 @@ def draw(
     console.show(result, json, lambda _: [f"Drew {result.n_components} components in {out}."])
 
 
-def info(path: StoreOrModel, version: options.Version = None, json: options.Json = False) -> None:
+def info(
+    path: options.StoreOrModel, version: options.Version = None, json: options.Json = False
+) -> None:
     """Describe a store or a model, and list its versions."""
     console.show(bigsub.info(path, version=version), json, describe.described)
 
 
-def verify(path: StoreOrModel, json: options.Json = False) -> None:
+def verify(path: options.StoreOrModel, json: options.Json = False) -> None:
     """Check every chunk of a store or a model against its checksum."""
     with console.progress() as progress:
         result = bigsub.verify(path, progress=progress)
@@ -36,7 +36,7 @@ def verify(path: StoreOrModel, json: options.Json = False) -> None:
 
 
 def export(
-    path: StoreOrModel,
+    path: options.StoreOrModel,
     out: Annotated[
         str, Argument(metavar="OUT", help=".h5 or .npz; for a store also .zarr or .csv.")
     ],
@@ -50,3 +50,39 @@ def export(
     console.show(
         result, json, lambda _: [f"Wrote version {result.version} of the {result.kind} to {out}."]
     )
+
+
+def report(
+    model: options.Model,
+    out: Annotated[str, Argument(metavar="OUT.html", help="The page to write.")],
+    test: Annotated[
+        str | None, Option(metavar="DATA", help="Held-out images, for accuracy and mistakes.")
+    ] = None,
+    faces: Annotated[
+        int, Option(metavar="N", help="The most examples of each kind. 0 embeds no photograph.")
+    ] = 8,
+    version: options.Version = None,
+    overwrite: options.Overwrite = False,
+    dataset: options.Dataset = None,
+    labels: options.Labels = None,
+    rows: options.Rows = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    scheduler_file: options.SchedulerFile = None,
+    memory: options.Memory = None,
+    wait: options.Wait = 120,
+    json: options.Json = False,
+) -> None:
+    """Show a model as one self-contained page."""
+    with console.progress() as progress:
+        result = bigsub.report(
+            model,
+            out,
+            test=None if test is None else bigsub.Data(test, dataset, labels, rows),
+            faces=faces,
+            version=version,
+            overwrite=overwrite,
+            compute=bigsub.Compute(workers, scheduler, scheduler_file, memory, wait),
+            progress=progress,
+        )
+    console.show(result, json, describe.reported)

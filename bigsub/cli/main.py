@@ -1,13 +1,18 @@
 """The `bigsub` command."""
 
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from bigsub.cli import console, learning, looking, stores, using
+from bigsub import __version__
+from bigsub.cli import console, keeping, learning, looking, stores, using
 from bigsub.errors import BigsubError
 from bigsub.notes import logger
+
+#: EX_TEMPFAIL of sysexits.h: stopped early, and worth running again.
+INCOMPLETE = 75
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -25,19 +30,24 @@ for command in (
     using.transform,
     using.identify,
     using.evaluate,
+    looking.report,
     looking.draw,
     looking.info,
     looking.verify,
     looking.export,
+    keeping.run,
+    keeping.rollback,
+    keeping.forget,
+    keeping.relabel,
+    keeping.restore,
+    keeping.clean,
 ):
     app.command()(command)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"bigsub {version('bigsub')}")
+        print(f"bigsub {__version__}")
         raise typer.Exit
 
 
@@ -54,6 +64,15 @@ def bigsub(
 def main(arguments: list[str] | None = None) -> None:
     handler = console.NoteHandler()
     logger.addHandler(handler)
+    stopped: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        # Slurm signals every process of a job, and a script may pass the signal on once more.
+        if not stopped:
+            stopped.append(number)
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, stop)
     try:
         app(arguments, prog_name="bigsub")
     except BigsubError as error:
@@ -64,6 +83,10 @@ def main(arguments: list[str] | None = None) -> None:
         _fail("The memory ran out. Give a lower --memory, and run this again.")
     finally:
         logger.removeHandler(handler)
+        signal.signal(signal.SIGTERM, before)
+        if stopped:
+            console.tell("Stopped. Run this again to go on from the checkpoint.")
+            sys.exit(INCOMPLETE)
 
 
 def _fail(message: str) -> None:

@@ -10,6 +10,7 @@ Data = Annotated[
     str,
     Argument(metavar="DATA", help="A store, or a Zarr, HDF5 or .npy array, read where it lies."),
 ]
+StoreOrModel = Annotated[str, Argument(metavar="PATH", help="A store or a model.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Version = Annotated[
     int | None, Option("--version", metavar="N", help="Use this version, not the published one.")
@@ -33,9 +34,14 @@ Gallery = Annotated[
     Option(metavar="DATA", help="The known people. By default, the model's training images."),
 ]
 Classifier = Annotated[
-    str, Option(metavar="neighbor|mean", help="Compare with each image, or each person's mean.")
+    str | None,
+    Option(metavar="neighbor|mean", help="Compare with each image (the default), or each mean."),
 ]
-Metric = Annotated[str, Option(metavar="euclidean|cosine", help="The distance between features.")]
+Metric = Annotated[str | None, Option(metavar="euclidean|cosine", help="By default, euclidean.")]
+Threshold = Annotated[
+    float | None,
+    Option(metavar="D", help="Past this distance is a stranger. By default, the model's own."),
+]
 
 Workers = Annotated[
     int | None, Option(metavar="N", help="Workers on this machine. By default, one a core.")
@@ -47,3 +53,4 @@ SchedulerFile = Annotated[
 Memory = Annotated[
     str | None, Option(metavar="SIZE", help="The most memory to use on one machine, such as 4GB.")
 ]
+Wait = Annotated[float, Option(metavar="SECONDS", help="How long a cluster may have no worker.")]

@@ -57,10 +57,12 @@ def ingest(
     skip_bad: Annotated[
         bool, Option("--skip-bad", help="List unreadable images and go on.")
     ] = False,
+    readmit: Annotated[bool, Option("--readmit", help="Take images that were forgotten.")] = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     scheduler_file: options.SchedulerFile = None,
     memory: options.Memory = None,
+    wait: options.Wait = 120,
     json: options.Json = False,
 ) -> None:
     """Add the images that a store does not hold yet."""
@@ -81,8 +83,9 @@ def ingest(
         include=include or (),
         exclude=exclude or (),
         skip_bad=skip_bad,
+        readmit=readmit,
     )
-    compute = bigsub.Compute(workers, scheduler, scheduler_file, memory)
+    compute = bigsub.Compute(workers, scheduler, scheduler_file, memory, wait)
     with console.progress() as progress:
         result = bigsub.ingest(sources, store, reading, compute=compute, progress=progress)
     console.show(result, json, describe.ingested)

@@ -5,6 +5,8 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from bigsub.dataset import ImageFormat
+
 TILE_HEIGHT = 128
 CAPTION_HEIGHT = 22
 GAP = 8
@@ -15,6 +17,12 @@ def stretched(row: np.ndarray, shape: tuple[int, ...]) -> Image.Image:
     """With the darkest value black and the brightest white."""
     span = float(np.ptp(row)) or 1.0
     return _picture((row - row.min()) / span, shape)
+
+
+def photograph(row: np.ndarray, stored: ImageFormat) -> Image.Image:
+    return (
+        _picture(row / stored.white, stored.shape) if stored.white else stretched(row, stored.shape)
+    )
 
 
 def signed(row: np.ndarray, shape: tuple[int, ...]) -> Image.Image:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
+import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import dask
@@ -15,29 +16,58 @@ from dask.delayed import Delayed
 from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.comm import CommClosedError
 
+from bigsub import __version__
 from bigsub.dataset import Dataset
 from bigsub.engine.blas import one_blas_thread
+from bigsub.engine.budget import Needs
+from bigsub.engine.runner import persistently
+from bigsub.engine.worker_checks import check_workers, mismatch, tasks_at_once
 from bigsub.errors import ClusterError
 
 CONNECT_SECONDS = 30
-WORKER_WAIT_SECONDS = 120
+#: How often the workers are counted, since they may come and go.
+POLL_SECONDS = 2.0
+LOOPBACK_HTTP = "127.0.0.1:0"
 
 
-@dataclass(frozen=True)
+@dataclass
 class DaskPool:
     client: Client
-    threads: int
+    #: How long the cluster may be without workers, not counting while some are `queued`.
+    wait: float
+    queued: Callable[[], bool] = lambda: False
+    advice: str = "Start some with `dask worker`."
+    #: What every worker must see. None where the workers are threads of this process.
+    places: Sequence[str] | None = ()
+    _workers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    _counted: float = -POLL_SECONDS
 
-    @classmethod
-    def of(cls, client: Client) -> DaskPool:
-        try:
-            client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
-        except TimeoutError:
-            raise ClusterError(
-                f"No worker joined the cluster within {WORKER_WAIT_SECONDS} seconds. "
-                "Start some with `dask worker`."
-            ) from None
-        return cls(client, sum(client.nthreads().values()))
+    def width(self, needs: Needs) -> int:
+        workers = self.workers().items()
+        fitting = [tasks_at_once(address, worker, needs) for address, worker in workers]
+        threads = sum(worker["nthreads"] for _, worker in workers)
+        # Twice the threads keeps workers busy while the coordinator is, if their memory allows.
+        return 2 * threads if sum(fitting) == threads else sum(fitting)
+
+    def workers(self) -> dict[str, dict[str, Any]]:
+        """Waits until there are some, and checks each that is new."""
+        deadline = time.monotonic() + self.wait
+        while not self._workers or time.monotonic() > self._counted + POLL_SECONDS:
+            with _explained(OSError):
+                found = self.client.sync(self._identity)["workers"]
+                if self.places is not None and (new := found.keys() - self._workers.keys()):
+                    check_workers(self.client, list(new), self.places)
+            self._workers, self._counted = found, time.monotonic()
+            if found:
+                break
+            if self.queued():
+                deadline = time.monotonic() + self.wait
+            elif time.monotonic() > deadline:
+                raise ClusterError(
+                    f"The cluster has had no worker for {self.wait:g} s. {self.advice}"
+                )
+            time.sleep(min(POLL_SECONDS, self.wait / 10))
+        return self._workers
 
     def bind(self, task: Callable[[Any], Any]) -> Callable[[Any], _Pending]:
         # Submitted, not scattered: the scheduler can make it again if its worker dies.
@@ -46,24 +76,37 @@ class DaskPool:
         def start(item: Any) -> _Pending:
             given = item.for_dask() if isinstance(item, Dataset) else item
             given = self.client.compute(given) if isinstance(given, Delayed) else _Opaque(given)
-            return _Pending(self._submit(_run, shared, given))
+            return _Pending(self._submit(_run, __version__, shared, given), self)
 
         return start
+
+    async def _identity(self) -> dict[str, Any]:
+        # `Client.scheduler_info` hides a lost connection, and lists only five workers.
+        if self.client.scheduler is None or self.client.status != "running":
+            raise CommClosedError
+        return await self.client.scheduler.identity(n_workers=-1)
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         with _explained(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
+            if self.client.status != "running":
+                raise CommClosedError
             return self.client.submit(function, *arguments, pure=False)
 
 
-def local_cluster(workers: int, resources: ExitStack) -> DaskPool:
-    """Threads start at once and are as fast as processes, since NumPy releases the lock."""
+def quietly() -> AbstractContextManager[Any]:
+    """No profiler, and nothing served over HTTP."""
     quiet = {
         "distributed.worker.profile.enabled": False,
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
     }
-    resources.enter_context(dask.config.set(quiet))
+    return dask.config.set(quiet)
+
+
+def local_cluster(workers: int, resources: ExitStack) -> DaskPool:
+    """Threads start at once and are as fast as processes, since NumPy releases the lock."""
+    resources.enter_context(quietly())
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
@@ -71,25 +114,33 @@ def local_cluster(workers: int, resources: ExitStack) -> DaskPool:
         # Each of these three is needed to keep every socket on loopback.
         host="127.0.0.1",
         protocol="tcp",
-        dashboard_address="127.0.0.1:0",
+        dashboard_address=LOOPBACK_HTTP,
         scheduler_kwargs={"dashboard": False},
         # With no limit, nothing made from faces is spilled to a temporary folder.
         memory_limit=0,
         silence_logs=logging.CRITICAL,
     )
     resources.enter_context(cluster)
-    return DaskPool(resources.enter_context(Client(cluster, set_as_default=False)), workers)
+    client = resources.enter_context(Client(cluster, set_as_default=False))
+    return DaskPool(client, CONNECT_SECONDS, places=None)
 
 
-def remote_cluster(address: str | None, file: str | None, resources: ExitStack) -> DaskPool:
+def remote_cluster(
+    address: str | None, file: str | None, wait: float, resources: ExitStack
+) -> DaskPool:
+    # Dask logs, with tracebacks, what is about to be said in a sentence.
+    logger = logging.getLogger("distributed")
+    resources.callback(logger.setLevel, logger.level)
+    logger.setLevel(logging.CRITICAL)
     try:
-        client = Client(address, scheduler_file=file, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+        timeout = min(CONNECT_SECONDS, wait)
+        client = Client(address, scheduler_file=file, timeout=timeout, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
         raise ClusterError(
-            f"The scheduler at {address or file} cannot be reached ({error}). "
-            "Check the address, and that `dask scheduler` is running."
+            f"The scheduler at {address or file} cannot be reached ({error}). Check the address, "
+            "that `dask scheduler` is running, and for tls:// the certificates."
         ) from None
-    return DaskPool.of(resources.enter_context(client))
+    return DaskPool(resources.enter_context(client), wait)
 
 
 class _Opaque:
@@ -103,25 +154,35 @@ def _unchanged(value: _Opaque) -> _Opaque:
     return value
 
 
-def _run(task: _Opaque, item: Any) -> Any:
+def _run(version: str, task: _Opaque, item: Any) -> Any:
+    if version != __version__:
+        raise ClusterError(mismatch("A worker", __version__, version))
     with one_blas_thread():
-        return task.value(item.value if isinstance(item, _Opaque) else item)
+        return persistently(task.value, item.value if isinstance(item, _Opaque) else item)
 
 
 @dataclass(frozen=True)
 class _Pending:
     future: Future
+    pool: DaskPool
 
     def result(self) -> Any:
-        with _explained():
-            return self.future.result()
+        while True:
+            try:
+                with _explained():
+                    return self.future.result(POLL_SECONDS if not self.future.done() else None)
+            except TimeoutError:
+                if self.future.status == "error":
+                    raise
+                self.pool.workers()
 
     def cancel(self) -> None:
         self.future.release()
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(lost: type[OSError] = CommClosedError) -> Iterator[None]:
+    """`lost` is the error that means a lost connection here."""
     try:
         yield
     except KilledWorker:
@@ -129,7 +190,11 @@ def _explained() -> Iterator[None]:
             "One task ended several workers in turn, most likely by exhausting their memory. "
             "Give --memory the limit of a worker, and run this again."
         ) from None
-    except (CancelledError, CommClosedError) as error:
+    except ModuleNotFoundError as error:
+        raise ClusterError(
+            f"A worker lacks {error.name}. Install the same on every machine."
+        ) from None
+    except (CancelledError, lost) as error:
         raise ClusterError(
             "The connection to the scheduler was lost. Run this again to go on from the last "
             "checkpoint."

@@ -3,77 +3,96 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from bigsub.dataset import Dataset
 from bigsub.engine.blas import one_blas_thread
 from bigsub.engine.budget import Budget
 from bigsub.engine.pools import process_pool, thread_pool
 from bigsub.engine.runner import Pool, Runner
+from bigsub.engine.slurm import Slurm
 from bigsub.errors import InputError
-from bigsub.methods.checks import check_count
-from bigsub.places import Location
+from bigsub.methods.checks import check_count, check_positive
+from bigsub.places import Location, absolute, place
 
 CLUSTER_VALUES = 1 << 28
+WAIT_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
 class Compute:
     """A local cluster of `workers`, or the cluster at `scheduler` or in `scheduler_file`.
 
-    `memory`, in bytes or as text such as "4GB", is the most that one machine may use.
+    `memory`, in bytes or as text such as "4GB", is the most that one machine may use. A cluster
+    may be without workers for `wait` seconds.
     """
 
     workers: int | None = None
     scheduler: str | None = None
-    scheduler_file: Location | None = None
+    scheduler_file: Any = None
     memory: int | str | None = None
+    wait: float = WAIT_SECONDS
+    slurm: Slurm | None = None
 
     def __post_init__(self) -> None:
         check_count("--workers", self.workers)
-        if sum(way is not None for way in (self.workers, self.scheduler, self.scheduler_file)) > 1:
-            raise InputError("Give only one of --workers, --scheduler and --scheduler-file.")
+        check_positive("--wait", self.wait)
+        if sum(map(bool, (self.workers, self.scheduler, self.scheduler_file, self.slurm))) > 1:
+            raise InputError(
+                "Give only one of --workers, --scheduler, --scheduler-file and [cluster]."
+            )
         if self.scheduler_file is not None and not Path(self.scheduler_file).is_file():
             raise InputError(f"There is no scheduler file {self.scheduler_file}.")
         _ = self.budget
 
     @property
     def is_remote(self) -> bool:
-        return self.scheduler is not None or self.scheduler_file is not None
+        return bool(self.scheduler or self.scheduler_file or self.slurm)
 
     @property
     def budget(self) -> Budget:
         total = _default_memory() if self.memory is None else _parse_size(self.memory)
         return Budget(total, self.is_remote)
 
-    def runner(self, data: Dataset | None = None) -> Runner:
-        """A job on little `data` is over before a local cluster is up, so it gets threads."""
-        little = data is not None and len(data) * data.format.n_features < CLUSTER_VALUES
+    def runner(self, *data: Dataset, places: Sequence[Location] = ()) -> Runner:
+        """A job on little `data` is over before a local cluster is up, so it gets threads.
+
+        Workers must be able to see the data, and those of `places` that exist.
+        """
+        little = sum(len(rows) * rows.format.n_features for rows in data) < CLUSTER_VALUES
         if little and not self.is_remote and self.workers is None:
             runner = Runner(partial(thread_pool, _cores()), self.budget)
         else:
-            runner = Runner(self._cluster, self.budget)
+            seen = [*(rows.location for rows in data if rows.location), *places]
+            runner = Runner(partial(self._cluster, seen), self.budget)
         runner.enter_context(one_blas_thread())
         return runner
 
-    def decoder(self, *, worth_processes: bool) -> Runner:
+    def decoder(self, places: Sequence[Location], *, worth_processes: bool) -> Runner:
         """Decoding images holds the interpreter lock, so it needs processes."""
         if self.is_remote:
-            return self.runner()
+            return self.runner(places=places)
         workers = self.workers or _cores()
         start = partial(process_pool, workers) if worth_processes and workers > 1 else None
         return Runner(start, self.budget)
 
-    def _cluster(self, resources: ExitStack) -> Pool:
+    def _cluster(self, places: Sequence[Location], resources: ExitStack) -> Pool:
         from bigsub.engine import cluster
 
         if not self.is_remote:
             return cluster.local_cluster(self.workers or _cores(), resources)
-        file = None if self.scheduler_file is None else str(self.scheduler_file)
-        return cluster.remote_cluster(self.scheduler, file, resources)
+        if self.slurm:
+            pool = self.slurm.start(self.wait, resources)
+        else:
+            file = None if self.scheduler_file is None else str(self.scheduler_file)
+            pool = cluster.remote_cluster(self.scheduler, file, self.wait, resources)
+        pool.places = [absolute(name) for name in places if place(name).exists()]
+        return pool
 
 
 def ambient_runner(data: Dataset | None) -> Runner:
@@ -86,7 +105,8 @@ def ambient_runner(data: Dataset | None) -> Runner:
         else:
             from bigsub.engine.cluster import DaskPool
 
-            return Runner(lambda _: DaskPool.of(client), Budget(_default_memory(), remote=True))
+            pool = DaskPool(client, WAIT_SECONDS, places=[data.location] if data.location else [])
+            return Runner(lambda _: pool, Budget(_default_memory(), remote=True))
     return Runner(partial(thread_pool, _cores()), Budget(_default_memory()))
 
 

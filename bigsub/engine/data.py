@@ -53,7 +53,27 @@ class OpenStore:
         return any(change.token == pin.token for change in self.store.history)
 
     def identity(self) -> str:
-        return checksum(f"{self.store.history[-1].token} {self.rows.ids}".encode())
+        ids = self.rows.ids
+        added = [
+            change.token
+            for change in self.store.history
+            if change.added.start < ids.stop and change.added
+        ]
+        corrected = [change.token for change in self.store.corrections(ids)]
+        return checksum(f"{added[-1:]} {corrected[-1:]} {ids}".encode())
+
+    def is_as(self, pin: Pin) -> bool:
+        """Whether these are the rows of `pin`, with the same labels."""
+        ids = self.rows.ids
+        return pin.ids == ids and not self.store.corrections(ids, pin.store_version or 0)
+
+    @property
+    def erased(self) -> IdSet:
+        return self.store.erased
+
+    @property
+    def all_ids(self) -> IdSet:
+        return self.store.rows.ids
 
 
 @dataclass(frozen=True)
@@ -89,11 +109,24 @@ class OpenArray:
         described = f"{self.whole.title} {content} {self.rows.ids} {_hash(self.rows.labels())}"
         return checksum(described.encode())
 
+    def is_as(self, pin: Pin) -> bool:
+        return pin.ids == self.rows.ids and pin.labels_hash == _hash(self.rows.labels())
+
+    @property
+    def erased(self) -> IdSet:
+        return IdSet()
+
+    @property
+    def all_ids(self) -> IdSet:
+        return self.whole.ids
+
 
 Opened = OpenStore | OpenArray
 
 
-def open_data(data: Location | Data | Store, like: Pin | None = None) -> Opened:
+def open_data(
+    data: Location | Data | Store, like: Pin | None = None, *, may_be_empty: bool = False
+) -> Opened:
     """Open DATA. If it is the array of `like`, options that are not given are that pin's."""
     if isinstance(data, Store):
         return OpenStore(data, data.rows)
@@ -122,7 +155,9 @@ def open_data(data: Location | Data | Store, like: Pin | None = None) -> Opened:
             f"{data.path} is no store, Zarr array, HDF5 file or .npy file. "
             f"Make a store of it first: bigsub ingest {data.path} STORE"
         )
-    if not len(opened.rows):
+    if not len(opened.rows) and not (
+        may_be_empty and isinstance(opened, OpenStore) and not data.rows
+    ):
         raise InputError(f"{data.path} holds no images{f' in rows {data.rows}' * bool(data.rows)}.")
     return opened
 
@@ -134,7 +169,7 @@ def open_pinned(pin: Pin, model: Folder) -> Opened:
         if not Folder.at(path).exists():
             continue
         problem = "has changed since"
-        opened = open_data(Data(path, pin.dataset, pin.labels))
+        opened = open_data(Data(path, pin.dataset, pin.labels), may_be_empty=True)
         if not opened.continues(pin):
             continue
         if isinstance(opened, OpenArray):

@@ -117,7 +117,7 @@ def _absorb_pending(settings: IcdcaSettings, state: SetState, job: Job) -> Itera
 
     def delivery(start: SetState, rows: np.ndarray) -> Delivery:
         data, slots = job.data.select(IdSet.of(ids[rows])), start.slots[rows]
-        return Delivery(data, data.format, data.ids, slots, weights[rows], *start.pages_of(slots))
+        return Delivery(data, data.format, data.ids, slots, weights[rows], start.pages_of(slots))
 
     # Planned for all rows in slots, so that a restart plans the same.
     like = job.data.select(job.data.ids.first(int(np.sum(state.slots != NO_SLOT))))

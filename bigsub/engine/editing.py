@@ -42,7 +42,7 @@ def replaced(
 ) -> SetState:
     """With the rows `old`, which stand at `positions`, changed to `new` or removed."""
     slots, within = state.slots[positions], state.within
-    opened = Opened.of(slots, *state.pages_of(slots), None, state.width)
+    opened = Opened.of(slots, state.pages_of(slots), None, state.width)
     digests, totals, weights = state.digests.copy(), state.totals.copy(), state.weights.copy()
     digests[positions] = ABSENT if new is None else pixel_digests(new)
     np.subtract.at(totals, slots // state.layout.shelf, old)

@@ -51,12 +51,12 @@ def catch_up(
     while new := job.data.ids - space.ids:
         plan = space.plan
         if plan is None or plan.ids - new:
-            plan = _plan(job.data.select(new), recipe, block_rows)
+            plan = plan_stream(job.data.select(new), recipe, block_rows)
         for space in _follow(space, plan, kernel, recipe, job):  # noqa: B020
             yield space
 
 
-def _plan(new: Dataset, recipe: Recipe, block_rows: int | None) -> Plan:
+def plan_stream(new: Dataset, recipe: Recipe, block_rows: int | None) -> Plan:
     longest = min(INCREMENT_ROWS, max(INCREMENT_VALUES // new.format.n_features, 32))
     if block_rows is None:
         few = len(new) <= ONE_BLOCK_ROWS
@@ -64,16 +64,20 @@ def _plan(new: Dataset, recipe: Recipe, block_rows: int | None) -> Plan:
     return Plan(new.ids, block_rows * max(longest // block_rows, 1), block_rows)
 
 
-def _follow(
-    space: KernelSpace, plan: Plan, kernel: Kernel, recipe: Recipe, job: Job
-) -> Iterator[KernelSpace]:
-    data, rows = job.data, min(plan.run_rows, len(plan.ids))
+def stream_needs(plan: Plan, kernel: Kernel, recipe: Recipe, data: Dataset) -> Needs:
+    rows = min(plan.run_rows, len(plan.ids))
     width, rank, size = data.format.n_features, min(recipe.keep, len(data)), kernel.dtype().itemsize
     operands = rows * width * (size + 1) + 4 * size * (TILE_VALUES + rows * max(rows, 1024))
-    needs = Needs(
+    return Needs(
         coordinator=32 * rank * len(data) + 6 * size * rows**2 + 48 * (rank + plan.block_rows) ** 2,
         task=data.slab_bytes + operands,
     )
+
+
+def _follow(
+    space: KernelSpace, plan: Plan, kernel: Kernel, recipe: Recipe, job: Job
+) -> Iterator[KernelSpace]:
+    data, needs = job.data, stream_needs(plan, kernel, recipe, job.data)
     within = job.over_runs("fit", partial(_within, kernel), plan.ids, plan.run_rows, needs)
     for ids in plan.ids.pieces(plan.run_rows):
         sigma2 = np.zeros((len(space.coefficients), len(ids)))
@@ -99,14 +103,18 @@ def _follow(
         yield space
 
 
+def tile_count(old_rows: int, new_rows: int, width: int) -> int:
+    # An even number of equal tiles leaves no core of a small machine idle.
+    work = old_rows * new_rows * width
+    return min(work, 1) if work < TILE_WORK // 8 else 2 * math.ceil(work / TILE_WORK / 2)
+
+
 def _tiles(
     space: KernelSpace, data: Dataset, new_rows: int
 ) -> Iterator[tuple[Dataset, np.ndarray]]:
     if not space.ids:
         return
-    work = len(space.ids) * new_rows * (data.format.n_features + len(space.coefficients))
-    # An even number of equal tiles leaves no core of a small machine idle.
-    count = 1 if work < TILE_WORK // 8 else 2 * math.ceil(work / TILE_WORK / 2)
+    count = tile_count(len(space.ids), new_rows, data.format.n_features + len(space.coefficients))
     rows = math.ceil(len(space.ids) / count)
     for number, old in enumerate(data.select(space.ids).runs(rows)):
         yield old, space.coefficients[:, number * rows : (number + 1) * rows]

@@ -10,7 +10,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from bigsub.engine.runner import Pending
+from bigsub.engine.budget import Needs
+from bigsub.engine.runner import Pending, persistently
+from bigsub.interrupts import SIGNALS
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,12 @@ class ExecutorPool:
     executor: Executor
     threads: int
 
+    def width(self, needs: Needs) -> int:
+        # Twice the threads keeps workers busy while the coordinator is.
+        return 2 * self.threads
+
     def bind(self, task: Callable[[Any], Any]) -> Callable[[Any], Pending]:
-        return lambda item: self.executor.submit(task, item)
+        return lambda item: self.executor.submit(persistently, task, item)
 
 
 def thread_pool(workers: int, resources: ExitStack) -> ExecutorPool:
@@ -39,12 +45,13 @@ def process_pool(workers: int, resources: ExitStack) -> ExecutorPool:
 
 
 def _follow_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end when it does, even by SIGKILL."""
+    """Leave Ctrl-C and SIGTERM to the parent, and end when it does, even by SIGKILL."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -1,8 +1,9 @@
 """Features for more images than fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from bigsub.dataset import Dataset, pixel_digests
 from bigsub.engine.budget import Needs
 from bigsub.engine.job import Job
 from bigsub.methods.projection import Projection
+
+Result = TypeVar("Result")
 
 BLOCK_VALUES = 1 << 22
 #: A task's multiplications, and how many of them take as long as reading a pixel.
@@ -29,24 +32,47 @@ def project(
     projection: Projection, job: Job, *, stage: str = "transform", digests: bool = False
 ) -> Iterator[Features]:
     """The features of the job's data, run by run."""
-    data = job.data
-    block = min(max(BLOCK_VALUES // data.format.n_features, 16), 4096)
-    work = projection.cost(data.format.n_features) + READING_COST * data.format.n_features
-    run = max(min(RUN_WORK // work, MOST_RUN_ROWS), block, data.chunk_rows)
+    return project_then(_unchanged, 0, projection, job, stage, digests=digests)
+
+
+def project_then(
+    use: Callable[[Features], Result],
+    cost: int,
+    projection: Projection,
+    job: Job,
+    stage: str,
+    *,
+    digests: bool = True,
+) -> Iterator[Result]:
+    """What `use` makes of each run's features, in the same task, at `cost` operations an image."""
+    data, width = job.data, job.data.format.n_features
+    block = min(max(BLOCK_VALUES // width, 16), 4096)
+    work = projection.cost(width) + READING_COST * width + cost
+    run = max(min(RUN_WORK // work, MOST_RUN_ROWS), block, data.chunk_rows, 1024 * bool(cost))
     reading = data.slab_bytes + 2 * block * data.format.row_bytes + 8 * BLOCK_VALUES
     results = 24 * min(run, len(data)) * projection.n_components
     needs = Needs(projection.nbytes, reading + results + projection.nbytes)
-    task = partial(_project_run, projection, block, digests)
+    task = partial(_project_run, use, projection, block, digests)
     if 0 < len(data) <= run:
         yield job.runner.call(task, data, needs)
     else:
-        yield from (features for _, features in job.over_runs(stage, task, data.ids, run, needs))
+        yield from (result for _, result in job.over_runs(stage, task, data.ids, run, needs))
 
 
-def _project_run(projection: Projection, block_rows: int, digests: bool, run: Dataset) -> Features:
+def _unchanged(features: Features) -> Features:
+    return features
+
+
+def _project_run(
+    use: Callable[[Features], Result],
+    projection: Projection,
+    rows: int,
+    digests: bool,
+    run: Dataset,
+) -> Result:
     values, found = [], [np.empty(0, np.uint64)]
-    for block in run.blocks(block_rows):
+    for block in run.blocks(rows):
         values.append(projection.apply(block))
         if digests:
             found.append(pixel_digests(block))
-    return Features(np.concatenate(values), np.concatenate(found))
+    return use(Features(np.concatenate(values), np.concatenate(found)))

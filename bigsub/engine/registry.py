@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from bigsub.engine import discriminant, kpca, pca
+from bigsub.engine import ccipca, discriminant, kpca, pca
 from bigsub.engine.job import Job
 from bigsub.engine.set_state import SetState
 from bigsub.errors import InputError
@@ -15,7 +15,7 @@ from bigsub.methods.discriminant import Discriminants, FisherSettings, IcdcaSett
 from bigsub.methods.kernel_faces import KernelFaces
 from bigsub.methods.kpca import KpcaSettings
 from bigsub.methods.pca import Eigenfaces, PcaSettings
-from bigsub.methods.projection import Projection
+from bigsub.methods.projection import Linear, Projection
 from bigsub.storage.model import Objects, Snapshot
 
 
@@ -72,6 +72,7 @@ METHODS = {
         Method("kpca", KpcaSettings, kpca.KpcaState, KernelFaces, kpca),
         Method("fisher", FisherSettings, SetState, Discriminants, discriminant),
         Method("icdca", IcdcaSettings, SetState, Discriminants, discriminant),
+        Method("ccipca", ccipca.CcipcaSettings, ccipca.CcipcaState, Linear, ccipca),
     ]
 }
 

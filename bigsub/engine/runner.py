@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import itertools
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -10,9 +12,25 @@ from typing import Any, Protocol, TypeVar
 
 from bigsub.engine.blas import one_blas_thread
 from bigsub.engine.budget import Budget, Needs
+from bigsub.errors import StorageError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+RETRY_PAUSES = (0.2, 2.0)
+PASSING_ERRORS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN)
+
+
+def persistently(task: Callable[[Item], Result], item: Item) -> Result:
+    """Tasks only read, so one that meets a passing storage error can simply start again."""
+    for pause in RETRY_PAUSES:
+        try:
+            return task(item)
+        except (OSError, StorageError) as error:
+            if isinstance(error, OSError) and error.errno not in PASSING_ERRORS:
+                raise
+        time.sleep(pause)
+    return task(item)
 
 
 class Pending(Protocol):
@@ -22,8 +40,8 @@ class Pending(Protocol):
 
 
 class Pool(Protocol):
-    @property
-    def threads(self) -> int: ...
+    def width(self, needs: Needs) -> int:
+        """How many such tasks should be under way now."""
 
     def bind(self, task: Callable[[Any], Any]) -> Callable[[Any], Pending]:
         """Something that starts `task` on an item. The task itself is sent only once."""
@@ -44,30 +62,32 @@ class Runner(ExitStack):
             [result] = self.map(task, [item], needs)
             return result
         self.budget.require(needs)
-        return task(item)
+        return persistently(task, item)
 
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], needs: Needs
     ) -> Iterator[Result]:
-        results = self._results(task, iter(items), self.budget.slots(needs))
+        results = self._results(task, iter(items), needs, self.budget.slots(needs))
         return self.enter_context(closing(results))
 
-    def _results(self, task: Callable[[Any], Any], items: Iterator[Any], slots: int) -> Any:
+    def _results(
+        self, task: Callable[[Any], Any], items: Iterator[Any], needs: Needs, slots: int
+    ) -> Any:
         first = list(itertools.islice(items, 2))
         alone = len(first) < (1 if self.budget.remote else 2)
         items = itertools.chain(first, items)
         with one_blas_thread():
             if alone or self._start is None:
-                yield from map(task, items)
+                yield from (persistently(task, item) for item in items)
                 return
             self._pool = self._pool or self._start(self)
+            self._pool.width(needs)
             submit = self._pool.bind(task)
             window: deque[Pending] = deque()
             try:
                 for item in items:
                     window.append(submit(item))
-                    # Twice the threads keeps workers busy while the coordinator is.
-                    while len(window) >= min(slots, 2 * self._pool.threads):
+                    while len(window) >= min(slots, self._pool.width(needs)):
                         yield window.popleft().result()
                 while window:
                     yield window.popleft().result()

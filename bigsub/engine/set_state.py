@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigsub.ids import IdSet
-from bigsub.methods.shelves import NO_SLOT, Layout, Page
+from bigsub.methods.shelves import NO_SLOT, Layout, Page, Pages
 from bigsub.methods.supervision import Supervision
 from bigsub.storage.folder import Id
 from bigsub.subspace.eigenspace import Eigenspace
@@ -32,6 +32,7 @@ class SetState:
     #: The scatter within slots.
     within: Eigenspace
     takes_links: bool
+    layout: Layout
 
     @classmethod
     def empty(cls, width: int, *, takes_links: bool) -> SetState:
@@ -46,6 +47,7 @@ class SetState:
             summaries=(),
             within=Eigenspace.empty(width),
             takes_links=takes_links,
+            layout=Layout.of(width),
         )
 
     @property
@@ -63,10 +65,6 @@ class SetState:
     @property
     def width(self) -> int:
         return self.totals.shape[1]
-
-    @property
-    def layout(self) -> Layout:
-        return Layout.of(self.width)
 
     def supervised(self, supervision: Supervision) -> SetState:
         """With an entry for each row of `supervision`, and for no other."""
@@ -100,12 +98,11 @@ class SetState:
             summaries=self.summaries + (None,) * more,
         )
 
-    def pages_of(self, slots: np.ndarray) -> tuple[dict[int, Page], np.ndarray]:
-        """The pages that hold these slots, and the weights from the first of those to the last."""
+    def pages_of(self, slots: np.ndarray) -> Pages:
         size = self.layout.page
         numbers = np.unique(slots // size).tolist()
         weights = self.weights[numbers[0] * size : (numbers[-1] + 1) * size]
-        return {number: self.pages[number] for number in numbers}, weights
+        return Pages({number: self.pages[number] for number in numbers}, weights, self.layout)
 
     def with_pages(self, changed: dict[int, Page]) -> SetState:
         pages = (changed.get(number, page) for number, page in enumerate(self.pages))

@@ -12,7 +12,7 @@ from bigsub.engine.budget import Needs
 from bigsub.engine.job import Job
 from bigsub.engine.plan import BLOCK_ROWS, fold_needs, plan_fold
 from bigsub.engine.set_state import ABSENT, SetState
-from bigsub.errors import InputError
+from bigsub.errors import TooLittleError
 from bigsub.ids import IdSet
 from bigsub.methods.discriminant import Discriminants, IcdcaSettings
 from bigsub.methods.shelves import NO_SLOT, Means
@@ -61,6 +61,7 @@ def finish(settings: IcdcaSettings, state: SetState, job: Job) -> Discriminants:
         components=(components * signs).astype(dtype),
         mean=found.mean,
         trace_ratio=ratio,
+        separations=np.vecdot(rows @ found.between, rows) / np.vecdot(rows @ within, rows),
         shift=found.shift,
         centres=(found.centres @ (rows * signs).T).astype(dtype),
         labels=labels,
@@ -75,14 +76,20 @@ def scatters(settings: IcdcaSettings, state: SetState, job: Job) -> Scatters:
     weights = state.weights[slots]
     set_weights = np.bincount(slot_sets, weights)
     if len(set_weights) < 2:
-        raise InputError(
+        raise TooLittleError(
             f"Discriminants need two classes or more, and the data has {len(set_weights)} class"
             f"{'es' * (not len(set_weights))}. Give labels or must-links."
         )
     mean = state.totals.sum(axis=0) / weights.sum()
     rows = ImageFormat((state.width,), "float64")
     means = Means(
-        rows, IdSet.of(slots), state.pages, job.objects, mean, np.ones(len(state.weights))
+        rows,
+        IdSet.of(slots),
+        state.pages,
+        state.layout,
+        job.objects,
+        mean,
+        np.ones(len(state.weights)),
     )
     within = _with_joins(settings, state.within, means, slot_sets, weights)
 
@@ -98,7 +105,7 @@ def scatters(settings: IcdcaSettings, state: SetState, job: Job) -> Scatters:
     apart = _between_rows(settings, replace(means, scale=np.sqrt(importance)), within, job)
     span = Span.of(np.vstack([within.basis, apart], dtype=np.float64))
     if not len(span.mix):
-        raise InputError("All rows are the same, so no direction tells their classes apart.")
+        raise TooLittleError("All rows are the same, so no direction tells their classes apart.")
 
     centres = grouped(_projected(span, means, job), slot_sets, weights, len(set_weights))
     centres /= set_weights[:, None]

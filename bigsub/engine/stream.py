@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from bigsub.dataset import Dataset
-from bigsub.engine.budget import Needs
+from bigsub.engine.budget import Budget, Needs
 from bigsub.engine.fold import Fold
 from bigsub.engine.job import Job
 from bigsub.engine.plan import Plan, fold_needs, plan_fold
@@ -43,15 +43,21 @@ class Tile:
         return Stack([Rows(self.basis), Rows(rows, origin)], dtype), origin
 
 
+def plan_stream(folding: Folding, new: Dataset, seen: int, budget: Budget) -> Plan:
+    block = plan_fold(folding, new, seen, budget).block_rows
+    longest = min(INCREMENT_ROWS, INCREMENT_BYTES // new.format.row_bytes)
+    return Plan(new.ids, block * max(longest // block, 1), block)
+
+
+def tile_count(width: int) -> int:
+    return min(2 * math.ceil(width / TILE_COLUMNS), MOST_TILES)
+
+
 def catch_up(fold: Fold, folding: Folding, job: Job) -> Iterator[Fold]:
     while new := job.data.ids - fold.ids:
         plan = fold.plan
         if plan is None or plan.ids - new:
-            block = plan_fold(
-                folding, job.data.select(new), len(fold.ids), job.runner.budget
-            ).block_rows
-            longest = min(INCREMENT_ROWS, INCREMENT_BYTES // job.data.format.row_bytes)
-            plan = Plan(new, block * max(longest // block, 1), block)
+            plan = plan_stream(folding, job.data.select(new), len(fold.ids), job.runner.budget)
         total = len(plan.ids)
         job.progress("fit", 0, total)
         for run in job.data.select(plan.ids).runs(plan.run_rows):
@@ -109,8 +115,7 @@ def _absorb(
 
 def _tiles(space: Eigenspace, running: bool) -> list[Tile]:
     width = len(space.mean)
-    count = min(2 * math.ceil(width / TILE_COLUMNS), MOST_TILES)
-    edges = np.linspace(0, width, count + 1).astype(int).tolist()
+    edges = np.linspace(0, width, tile_count(width) + 1).astype(int).tolist()
     return [
         Tile(
             columns,

@@ -104,7 +104,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             rows=model.objects.write(Copy.of(learnt.retained)) if copied else None,
             estimator=self._extras(),
         )
-        model.publish(snapshot, projection, projection.summary())
+        model.publish(model.draft(snapshot, projection, projection.summary()))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._learnt is not None

@@ -3,6 +3,7 @@
 from bigsub.engine.registry import State, method_named
 from bigsub.engine.retained import retained_rows
 from bigsub.estimators.base import Incremental, Learnt
+from bigsub.estimators.ccipca import CCIPCA
 from bigsub.estimators.discriminants import ICDCA, Fisherfaces
 from bigsub.estimators.kernel_pca import IncrementalKernelPCA
 from bigsub.estimators.pca import IncrementalPCA
@@ -14,6 +15,7 @@ _CLASSES: dict[str, type[Incremental]] = {
     "kpca": IncrementalKernelPCA,
     "fisher": Fisherfaces,
     "icdca": ICDCA,
+    "ccipca": CCIPCA,
 }
 
 
@@ -23,6 +25,7 @@ def load(path: Location, *, version: int | None = None) -> Incremental:
     kept = model.version(version)
     snapshot, method = kept.snapshot, method_named(kept.snapshot.method)
     settings = method.settings_of(snapshot)
+    assert snapshot.state is not None
     stored: State = model.objects.read(snapshot.state, method.state)
     state = method.learner.detached(settings, stored, model.objects)
     retained = retained_rows(model, snapshot, state.rereads)

@@ -88,6 +88,8 @@ class FisherSettings(IcdcaSettings):
 @dataclass(frozen=True)
 class Discriminants(Linear):
     trace_ratio: float
+    #: The same ratio for each component alone.
+    separations: np.ndarray
     #: What was added to the diagonal of Sw.
     shift: float
     #: For each set: its mean's features, a label or none, and the id of its first row.

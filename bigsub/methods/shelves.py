@@ -94,6 +94,14 @@ def _free_slots(slots: np.ndarray, layout: Layout) -> Iterator[tuple[int, int]]:
 
 
 @dataclass(frozen=True)
+class Pages:
+    by_number: dict[int, Page]
+    #: Of all slots from the start of the first page to the end of the last.
+    weights: np.ndarray
+    layout: Layout
+
+
+@dataclass(frozen=True)
 class Opened:
     """The touched pages of some slots, as sets that can be changed."""
 
@@ -104,17 +112,9 @@ class Opened:
     layout: Layout
 
     @classmethod
-    def of(
-        cls,
-        slots: np.ndarray,
-        pages: dict[int, Page],
-        weights: np.ndarray,
-        objects: Objects | None,
-        width: int,
-    ) -> Opened:
-        """`weights` are those of all slots from the start of the first of `pages`."""
-        layout, blocks, held = Layout.of(width), [], []
-        for number, page in pages.items():
+    def of(cls, slots: np.ndarray, pages: Pages, objects: Objects | None, width: int) -> Opened:
+        layout, weights, blocks, held = pages.layout, pages.weights, [], []
+        for number, page in pages.by_number.items():
             old, first = page.read(objects, width), number * layout.page
             count = max(len(old), slots[slots // layout.page == number].max() - first + 1)
             blocks += [old, np.zeros((count - len(old), width))]
@@ -134,8 +134,7 @@ class Delivery(View):
 
     slots: np.ndarray
     row_weights: np.ndarray
-    pages: dict[int, Page]
-    slot_weights: np.ndarray
+    pages: Pages
 
     def select(self, ids: IdSet) -> Delivery:
         raise NotImplementedError("a delivery is absorbed whole")
@@ -155,7 +154,7 @@ def shelve(
     folding: Folding, block_rows: int, objects: Objects | None, page_type: type, rows: Delivery
 ) -> Shelved:
     width = rows.format.n_features
-    opened = Opened.of(rows.slots, rows.pages, rows.slot_weights, objects, width)
+    opened = Opened.of(rows.slots, rows.pages, objects, width)
     sets, digests = opened.sets, []
     before = sets.weights @ sets.means
     # Rounding in float32 is acceptable only beside the far larger error of cutting something off.
@@ -181,6 +180,7 @@ class Means(Dataset):
     format: ImageFormat
     ids: IdSet
     pages: tuple[Page, ...]
+    layout: Layout
     objects: Objects | None
     origin: np.ndarray
     scale: np.ndarray
@@ -190,7 +190,7 @@ class Means(Dataset):
 
     def slabs(self) -> Iterator[np.ndarray]:
         width, slots = self.format.n_features, self.ids.array()
-        size = Layout.of(width).page
+        size = self.layout.page
         for some in np.split(slots, np.flatnonzero(np.diff(slots // size)) + 1):
             means = self.pages[some[0] // size].read(self.objects, width)[some % size]
             yield ((means - self.origin) * self.scale[some, None]).astype(self.format.dtype)

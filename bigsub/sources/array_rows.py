@@ -18,6 +18,7 @@ from bigsub.sources.source import Loaded, Offer
 
 class ArrayRows:
     needs_decoding = False
+    n_unsettled = 0
 
     def __init__(
         self, path: Place, data: ArrayData, how: str, remarks: list[str], problems: dict[int, str]
@@ -53,7 +54,7 @@ class RowParcel:
     #: What is known to be wrong with some rows, by id.
     problems: dict[int, str]
 
-    def load(self, stored: ImageFormat, example: str) -> Loaded:
+    def load(self, stored: ImageFormat, example: str, *, skip_misfits: bool) -> Loaded:
         given = self.data.format
         rows = np.concatenate([np.empty((0, given.n_features), given.dtype), *self.data.slabs()])
         finite = np.isfinite(rows).all(axis=1)

@@ -64,8 +64,13 @@ class ArrayData(Dataset):
 
     @property
     def is_portable(self) -> bool:
-        array = self.array.inner if isinstance(self.array, Arranged) else self.array
-        return self._is_graph or isinstance(array, NpyArray | Hdf5Array | ZarrArray)
+        return self._is_graph or isinstance(self._source, NpyArray | Hdf5Array | ZarrArray)
+
+    @property
+    def location(self) -> str | None:
+        if isinstance(source := self._source, NpyArray | Hdf5Array):
+            return str(source.path)
+        return source.where if isinstance(source, ZarrArray) and "://" not in source.where else None
 
     def for_dask(self) -> Any:
         if not self._is_graph:
@@ -118,6 +123,10 @@ class ArrayData(Dataset):
         for slab in self.select(sample).slabs():
             digest.update(np.ascontiguousarray(slab).data)
         return digest.hexdigest()
+
+    @property
+    def _source(self) -> Any:
+        return self.array.inner if isinstance(self.array, Arranged) else self.array
 
     @property
     def _is_graph(self) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bigsub.errors import InputError
+from bigsub.notes import counted, note
 from bigsub.places import Place
 from bigsub.sources.cells import plain, read_sheet
 from bigsub.sources.names import AMBIGUOUS, NameIndex
@@ -13,8 +14,10 @@ _KINDS |= dict.fromkeys(
 )
 
 
-def read_constraints(path: Place, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The must-links and the cannot-links, as pairs of positions in `names`."""
+def read_links(
+    path: Place, names: np.ndarray, *, skip_unknown: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of positions in `names`, and whether each pair is of one person."""
     sheet, index = read_sheet(path), NameIndex(names)
     if sheet.width < 3:
         raise InputError(f"{path} needs three columns: an image, another, and must or cannot.")
@@ -26,10 +29,11 @@ def read_constraints(path: Place, names: np.ndarray) -> tuple[np.ndarray, np.nda
     others = [column for column in range(sheet.width) if column != kind]
     ends = sorted(sorted(others, key=lambda c: -sum(at >= 0 for at in found[c]))[:2])
 
-    links: dict[bool, list[list[int]]] = {True: [], False: []}
+    pairs: list[list[int]] = []
+    same, skipped = [], []
     for number, row in enumerate(sheet.rows):
         pair, is_must = [found[end][number] for end in ends], kinds[kind][number]
-        if is_must is None and max(pair) < 0 and not any(links.values()):
+        if is_must is None and max(pair) < 0 and not pairs:
             continue
         where = f"Line {row.line} of {path}"
         if is_must is None:
@@ -37,12 +41,21 @@ def read_constraints(path: Place, names: np.ndarray) -> tuple[np.ndarray, np.nda
         for end, position in zip(ends, pair, strict=True):
             if position == AMBIGUOUS:
                 raise InputError(f"{where}: several images are called {row.cells[end]}.")
-            if position < 0:
+            if position < 0 and not skip_unknown:
                 raise InputError(
                     f"{where}: the data has no image {row.cells[end]!r}. Its names are like "
-                    f"{names[0]}. If that image was forgotten, remove the line."
+                    f"{names[0]}."
                 )
-        links[is_must].append(pair)
-    if not any(links.values()):
+        if min(pair) < 0:
+            skipped.append(row.line)
+        else:
+            pairs.append(pair)
+            same.append(is_must)
+    if skipped:
+        note(
+            f"{counted(len(skipped), 'line')} of {path}, first line {skipped[0]}, name an image "
+            "that the store does not hold, perhaps a forgotten one. Those links are left out."
+        )
+    if not pairs:
         raise InputError(f"{path} names no pair of the data's images, such as {names[0]}.")
-    return np.array(links[True], int), np.array(links[False], int)
+    return np.array(pairs), np.array(same)

@@ -174,7 +174,7 @@ def _file_entry(path: str, name: str) -> Entry:
     except OSError:
         return Entry(_text(name), 0, "", path)
     stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return Entry(_text(name), status.st_size, stamp, path, status.st_mtime)
+    return Entry(_text(name), status.st_size, stamp, path, status.st_ctime)
 
 
 def _member_name(name: str) -> str:

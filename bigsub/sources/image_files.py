@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -20,6 +21,7 @@ from bigsub.sources.source import Loaded, Offer
 
 MAX_FILE_BYTES = 512 << 20
 PARCEL_BYTES = 32 << 20
+_UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Selection:
 
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    #: A file is taken only once it has been still for this many seconds.
+    settle: float = 0
 
     def admits(self, name: str) -> bool:
         wanted = not self.include or _matches(name, self.include)
@@ -46,7 +50,11 @@ class ImageFiles:
         align: Place | None = None,
     ) -> None:
         self.location, self._container = location, container
-        self._entries = [entry for entry in container.entries() if selection.admits(entry.name)]
+        entries = [entry for entry in container.entries() if selection.admits(entry.name)]
+        self._entries = (
+            _still(entries, container, selection.settle) if selection.settle else entries
+        )
+        self.n_unsettled = len(entries) - len(self._entries)
         self._names = np.array([entry.name for entry in self._entries], TEXT)
         self._labels = labelling.of_files(self._names, container.name)
         self._positions = alignment.read_positions(align, self._names) if align else None
@@ -95,7 +103,7 @@ class FileParcel:
     #: Each file's eyes and mouth, if they are to be aligned.
     positions: np.ndarray | None
 
-    def load(self, stored: ImageFormat, example: str) -> Loaded:
+    def load(self, stored: ImageFormat, example: str, *, skip_misfits: bool) -> Loaded:
         if stored.white is None or len(stored.shape) == 1:
             raise InputError(
                 f"Image files cannot be stored with {example}, whose rows are no pictures on a "
@@ -115,6 +123,9 @@ class FileParcel:
                 bad.append((name, str(error)))
                 continue
             prepared = images.prepare(image, stored)
+            if prepared.shape != stored.shape and skip_misfits:
+                bad.append((name, f"it is {image.height}x{image.width} pixels, not {stored.size}"))
+                continue
             if prepared.shape != stored.shape:
                 raise InputError(
                     f"{name} is {image.height}x{image.width} pixels, but {example} is "
@@ -126,6 +137,17 @@ class FileParcel:
             hashes.append(hashlib.sha256(content).digest())
         pixels = pixels[: len(kept)]
         return Loaded(np.array(kept, int), pixels, hashes, pixel_digests(pixels), bad)
+
+
+def _still(entries: list[Entry], container: Container, seconds: float) -> list[Entry]:
+    """Those that are not being copied in."""
+    entries = [entry for entry in entries if not entry.name.lower().endswith(_UNFINISHED)]
+    age = time.time() - max((entry.changed for entry in entries), default=0)
+    if age >= seconds:
+        return entries
+    time.sleep(min(seconds - age, seconds))
+    stamps = {entry.name: entry.stamp for entry in container.entries()}
+    return [entry for entry in entries if stamps.get(entry.name) == entry.stamp]
 
 
 def _read(name: str, fetched: Place | bytes | Exception) -> tuple[Image.Image, bytes]:

@@ -49,7 +49,7 @@ def decode(name: str, content: bytes) -> Image.Image:
             image = Image.open(io.BytesIO(content), formats=_formats())
             _check_length(image, content)
             ImageOps.exif_transpose(image, in_place=True)
-            return _opaque(_eight_bit(image))
+            return plain(image)
     except UnidentifiedImageError:
         if is_named_as_image(name):
             raise BadImageError("it is in no format that Pillow reads") from None
@@ -59,6 +59,10 @@ def decode(name: str, content: bytes) -> Image.Image:
         if PurePosixPath(name).suffix.lower() in _TEXT:
             raise NoImageError from None
         raise BadImageError(str(error).rstrip(".") or type(error).__name__) from None
+
+
+def plain(image: Image.Image) -> Image.Image:
+    return _opaque(_eight_bit(image))
 
 
 def prepare(image: Image.Image, stored: ImageFormat) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import math
 import os
 from collections.abc import Iterator
@@ -41,6 +42,8 @@ def reading(where: object) -> Iterator[None]:
     except (BigsubError, MemoryError):
         raise
     except Exception as error:
+        if getattr(error, "errno", None) in (errno.EIO, errno.ESTALE):
+            raise
         cause = str(error).rstrip(".") or type(error).__name__
         raise InputError(f"{where} cannot be read: {cause}. Is it damaged or cut short?") from error
 

@@ -36,12 +36,14 @@ class Loaded:
 class Parcel(Protocol):
     """Items on their way to a worker."""
 
-    def load(self, stored: ImageFormat, example: str) -> Loaded:
+    def load(self, stored: ImageFormat, example: str, *, skip_misfits: bool) -> Loaded:
         """`example` names an image that has the stored size, for the error if one has not."""
 
 
 class Source(Protocol):
     location: str
+    #: Files that were left out because they are still being written.
+    n_unsettled: int
 
     def __len__(self) -> int: ...
 

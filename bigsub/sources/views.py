@@ -30,6 +30,10 @@ class View(Dataset):
     def is_portable(self) -> bool:
         return self.inner.is_portable
 
+    @property
+    def location(self) -> str | None:
+        return self.inner.location
+
     def for_dask(self) -> Any:
         if (inner := self.inner.for_dask()) is self.inner:
             return self

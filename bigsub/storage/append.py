@@ -8,20 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from bigsub.dataset import TEXT, UNLABELLED, ImageFormat
+from bigsub.dataset import TEXT, ImageFormat
 from bigsub.errors import ConflictError
-from bigsub.ids import IdSet
+from bigsub.interrupts import deferred
+from bigsub.storage.corrections import Offered, follow_moves, take_labels
+from bigsub.storage.draft import Draft
 from bigsub.storage.folder import Folder, new_id
 from bigsub.storage.groups import Group
 from bigsub.storage.log import Commit
-from bigsub.storage.manifest import Change, Part, Staged, StoreManifest, now, part_key, store_log
+from bigsub.storage.manifest import Staged, StoreManifest, part_key, store_log
 from bigsub.storage.pacing import Pacer
 from bigsub.storage.parts import (
     HASH,
     Batch,
+    Index,
     as_columns,
     as_hashes,
     open_part,
@@ -33,28 +37,12 @@ PART_BYTES = 64 << 20
 PART_ROWS = 65536
 
 
-class Index:
-    """Finds hashes among those it was given."""
-
-    def __init__(self, hashes: np.ndarray) -> None:
-        self._order = np.argsort(hashes, kind="stable")
-        self._sorted = hashes[self._order]
-
-    def find(self, hashes: np.ndarray) -> np.ndarray:
-        """The first position of each, or -1."""
-        if not len(self._sorted):
-            return np.full(len(hashes), -1)
-        at = np.searchsorted(self._sorted, hashes).clip(max=len(self._sorted) - 1)
-        return np.where(self._sorted[at] == hashes, self._order[at], -1)
-
-    def holds(self, hashes: np.ndarray) -> np.ndarray:
-        return self.find(hashes) >= 0
-
-
 @dataclass(frozen=True)
 class Appended:
     added: int
     relabelled: int
+    #: Images that stayed out because they have been forgotten.
+    barred: int
     version: int
 
 
@@ -69,11 +57,14 @@ class Appender:
         job: str,
         *,
         salt: str | None = None,
+        readmit: bool = False,
     ) -> None:
         self.folder, self.format, self.job = folder, stored, job
         self._log, self._base = store_log(folder), base
         self._manifest = base.manifest or StoreManifest(salt or new_id())
-        self._pacer = Pacer()
+        self._pacer, self._readmit = Pacer(), readmit
+        self._met_rival = False
+        self._barred_unread = self._barred_read = 0
         self._discarded: set[str] = set()
         self._columns: dict[tuple[str, str], np.ndarray] = {}
 
@@ -84,7 +75,8 @@ class Appender:
         self._offered_keys: list[np.ndarray] = [np.empty(0, HASH)]
         self._offered_labels: list[np.ndarray] = [np.empty(0, TEXT)]
 
-        known = [*(part.id for part in self._current_parts()), *self._held]
+        known = [*(part.id for part in self._manifest.parts), *self._held]
+        self._barred_stamps = Index(as_hashes(self._erased("stamps", np.empty((0, 2), "<u8"))))
         self._keys = self._hashes(known, "keys")
         self._by_key, self._by_stamp = Index(self._keys), Index(self._hashes(known, "stamps"))
 
@@ -96,11 +88,18 @@ class Appender:
     def has_images(self) -> bool:
         return bool(self._manifest.history)
 
+    @property
+    def overtaken(self) -> bool:
+        """Whether another writer has committed since this one began."""
+        return self._met_rival or self._log.has_moved(self._base)
+
     def unseen(self, stamps: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Offer images by their stamps. Returns a mask of those that must be read."""
         at = self._by_stamp.find(stamps)
         self._offer(self._keys[at[at >= 0]], labels[at >= 0])
-        return at < 0
+        barred = (at < 0) & self._barred_stamps.holds(stamps)
+        self._barred_unread += int(barred.sum())
+        return (at < 0) & ~barred
 
     def add(self, batch: Batch) -> None:
         self._offer(batch.keys, batch.labels)
@@ -114,28 +113,45 @@ class Appender:
             self._flush()
             if self._pacer.due:
                 with self._pacer.checkpoint():
-                    self._checkpoint()
+                    self.checkpoint()
 
-    def commit(self, *, relabel: bool) -> Appended:
+    def checkpoint(self) -> None:
+        """List all that has been read so far in the manifest."""
+        self._flush()
+        while self._private:
+            self._refresh()
+            new = [Staged(part_id, self.job) for part_id in self._held if part_id in self._private]
+            self._require(part.id for part in new)
+            if not new or self._try(replace(self._manifest, staged=(*self._manifest.staged, *new))):
+                return
+
+    def commit(self, *, relabel: bool, same_sources: bool = False) -> Appended:
         """Make one new version of all that was offered and is not in the store by now.
 
-        With `relabel`, images that the store holds already take the labels offered.
+        With `relabel`, images that the store holds already take the labels offered. Images follow
+        their files to other folders if the sources are known to be the store's own.
         """
         self._flush()
         keys, labels = np.concatenate(self._offered_keys), np.concatenate(self._offered_labels)
-        offered = Index(keys)
+        offered = Offered(Index(keys), labels)
         while True:
             self._refresh()
-            before = self._manifest
-            after = self._with_new_version(offered, labels, relabel)
-            staged = tuple(part for part in after.staged if part.id not in self._held)
-            after = replace(after, staged=staged)
-            if after == before or self._try(after, discard=self._held):
+            self._require(self._held)
+            draft = Draft(self._manifest, partial(read_part, self.folder), self._write)
+            stored = self._hashes((part.id for part in draft.parts), "keys")
+            if relabel:
+                take_labels(draft, self.folder, offered, self._keys_of)
+            if draft.parts and self._held and (same_sources or offered.index.holds(stored).any()):
+                follow_moves(draft, self.folder, offered, self._keys_of, self._held)
+            returned = len(draft.change.added)
+            self._append_new(draft, offered)
+            if self._publish(draft.manifest()):
                 self.release()
-                if after.version == before.version:
-                    return Appended(0, 0, after.version)
-                change = after.history[-1]
-                return Appended(len(change.added), len(change.relabelled), after.version)
+                added, barred = (
+                    len(draft.change.added) - returned,
+                    self._barred_unread + self._barred_read,
+                )
+                return Appended(added, len(draft.change.relabelled), barred, self._manifest.version)
 
     def release(self) -> None:
         """Delete the parts that no manifest has listed."""
@@ -160,8 +176,14 @@ class Appender:
         self._offered_keys.append(keys)
         self._offered_labels.append(labels)
 
-    def _current_parts(self) -> tuple[Part, ...]:
-        return self._manifest.parts_of(self._manifest.version)
+    def _erased(self, column: str, nothing: np.ndarray) -> np.ndarray:
+        groups = () if self._readmit else self._manifest.erased
+        return np.concatenate(
+            [nothing, *(Group(self.folder, f"erased/{g}")[column][:] for g in groups)]
+        )
+
+    def _keys_of(self, part_id: str) -> np.ndarray:
+        return self._hashes([part_id], "keys")
 
     def _hashes(self, part_ids: Iterable[str], column: str) -> np.ndarray:
         found = [np.empty(0, HASH)]
@@ -183,18 +205,11 @@ class Appender:
             self._held.append(self._write(Batch.joining(self._buffer)))
             self._buffer = []
 
-    def _checkpoint(self) -> None:
-        while True:
-            self._refresh()
-            new = [Staged(part_id, self.job) for part_id in self._held if part_id in self._private]
-            self._require(part.id for part in new)
-            if self._try(replace(self._manifest, staged=(*self._manifest.staged, *new))):
-                return
-
     def _refresh(self) -> None:
         """Catch up with other writers."""
         head = self._log.head()
         self._discarded |= self._log.discarded(self._base.number, head.number)
+        self._met_rival |= head.number != self._base.number
         self._base = head
         if manifest := head.manifest:
             stored = manifest.format or self.format
@@ -209,6 +224,14 @@ class Appender:
         if any(part_key(part_id) in self._discarded for part_id in part_ids):
             raise ConflictError(f"Another process cleaned up {self.folder} during this ingest.")
 
+    def _publish(self, after: StoreManifest) -> bool:
+        before = self._manifest
+        after = replace(after, staged=tuple(p for p in after.staged if p.id not in self._held))
+        if after.version != before.version:
+            after = replace(after, format=self.format)
+        return after == before or self._try(after, [*self._held, *(p.id for p in before.parts)])
+
+    @deferred()
     def _try(self, manifest: StoreManifest, discard: Iterable[str] = ()) -> bool:
         used = manifest.keys()
         # If the commit is interrupted, it may or may not have happened: these must then stay.
@@ -223,49 +246,23 @@ class Appender:
         self._manifest = manifest
         return True
 
-    def _with_new_version(self, offered: Index, labels: np.ndarray, relabel: bool) -> StoreManifest:
-        manifest, version = self._manifest, self._manifest.version + 1
-        parts, relabelled = list(manifest.parts), IdSet()
-        for part in self._current_parts() if relabel else ():
-            at = offered.find(self._hashes([part.id], "keys"))
-            if (at >= 0).any():
-                old = open_part(self.folder, part.id)["labels"][:]
-                new = np.where((at >= 0) & (labels[at] != UNLABELLED), labels[at], old)
-                if (new != old).any():
-                    rewritten = self._write(replace(read_part(self.folder, part.id), labels=new))
-                    parts[parts.index(part)] = replace(part, until=version)
-                    parts.append(Part(rewritten, part.ids, version))
-                    relabelled |= IdSet.of(part.ids.array()[new != old])
-
-        next_id = manifest.next_id
-        for part_id, rows in self._new_parts(offered, labels):
-            parts.append(Part(part_id, IdSet.span(next_id, next_id + rows), version))
-            next_id += rows
-        added = IdSet.span(manifest.next_id, next_id)
-        if not added and not relabelled:
-            return manifest
-        history = (*manifest.history, Change(version, now(), new_id(), added, relabelled))
-        return replace(
-            manifest, format=self.format, next_id=next_id, parts=tuple(parts), history=history
-        )
-
-    def _new_parts(self, offered: Index, labels: np.ndarray) -> Iterable[tuple[str, int]]:
+    def _append_new(self, draft: Draft, offered: Offered) -> None:
         """The held parts, less rows that are stored, erased, repeated or gone from the source."""
         keys = self._hashes(self._held, "keys")
-        stored = Index(self._hashes((part.id for part in self._current_parts()), "keys"))
-        erased = [Group(self.folder, f"erased/{g}")["hashes"][:] for g in self._manifest.erased]
-        wanted = offered.holds(keys) & ~stored.holds(keys)
+        stored = Index(self._hashes((part.id for part in draft.parts), "keys"))
+        wanted = offered.index.holds(keys) & ~stored.holds(keys)
         wanted &= Index(keys).find(keys) == np.arange(len(keys))
-        wanted &= ~np.isin(as_columns(keys)[:, 0], np.concatenate([np.empty(0, "<u8"), *erased]))
-        start = 0
+        barred = wanted & np.isin(
+            as_columns(keys)[:, 0], self._erased("hashes", np.empty(0, "<u8"))
+        )
+        wanted &= ~barred
+        start, self._barred_read = 0, int(barred.sum())
         for part_id in self._held:
-            rows = slice(start, start + len(self._columns[part_id, "keys"]))
+            rows = slice(start, start + len(self._keys_of(part_id)))
             start, keep = rows.stop, wanted[rows]
             if not keep.any():
                 continue
-            new_labels = labels[offered.find(keys[rows])]
-            self._require([part_id])
-            if not keep.all() or (open_part(self.folder, part_id)["labels"][:] != new_labels).any():
-                batch = replace(read_part(self.folder, part_id), labels=new_labels)
-                part_id = self._write(batch[keep])
-            yield part_id, int(keep.sum())
+            labels = offered.labels[offered.index.find(keys[rows])]
+            if not keep.all() or (open_part(self.folder, part_id)["labels"][:] != labels).any():
+                part_id = self._write(replace(draft.read(part_id), labels=labels)[keep])
+            draft.append(part_id, int(keep.sum()))

@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +15,7 @@ import msgspec
 from zarr.abc.store import Store
 from zarr.storage import LocalStore
 
-from bigsub.places import Location, absolute
+from bigsub.places import Location, absolute, is_url
 
 #: An opaque name. Checked on reading, so that a manifest can never point outside its folder.
 Id = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$")]
@@ -33,7 +33,11 @@ class Folder:
 
     @classmethod
     def at(cls, location: Location) -> Folder:
-        return cls(absolute(location))
+        if is_url(root := absolute(location)):
+            from bigsub.storage.bucket import Bucket
+
+            return Bucket(root)
+        return Folder(root)
 
     def __str__(self) -> str:
         return self.root
@@ -41,7 +45,11 @@ class Folder:
     def _path(self, key: str) -> Path:
         return Path(self.root, key)
 
-    def list(self, key: str = "") -> list[str]:
+    def requests(self) -> AbstractContextManager[object]:
+        """Explains the errors of Zarr's own requests."""
+        return nullcontext()
+
+    def list(self, key: str = "") -> Sequence[str]:
         try:
             return [path.name for path in self._path(key).iterdir()]
         except (FileNotFoundError, NotADirectoryError):
@@ -50,8 +58,8 @@ class Folder:
     def exists(self, key: str = "") -> bool:
         return self._path(key).exists()
 
-    def is_file(self) -> bool:
-        return self._path("").is_file()
+    def is_file(self, key: str = "") -> bool:
+        return self._path(key).is_file()
 
     def is_writable(self) -> bool:
         return os.access(self.root, os.W_OK)
@@ -106,6 +114,12 @@ class Folder:
                 with suppress(FileNotFoundError):
                     total += Path(folder, name).stat().st_size
         return total
+
+    def changed(self, key: str) -> float:
+        """When it was last written to. 0 if it is gone."""
+        with suppress(FileNotFoundError):
+            return self._path(key).stat().st_mtime
+        return 0.0
 
     def zarr_store(self, key: str, *, read_only: bool) -> Store:
         return LocalStore(self._path(key), read_only=read_only)

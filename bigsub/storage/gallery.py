@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +16,13 @@ import numpy as np
 from bigsub.dataset import TEXT, UNLABELLED, Dataset, numbered
 from bigsub.storage.folder import Folder, new_id
 from bigsub.storage.groups import Group, GroupWriter
+from bigsub.subspace.face_space import FaceSpace
 from bigsub.subspace.search import Points
+
+FACE_SAMPLE_ROWS = 256
+FACE_SAMPLE_VALUES = 1 << 23
+#: Of one version.
+MOST_GALLERIES = 4
 
 
 @dataclass(frozen=True)
@@ -35,20 +42,31 @@ class Gallery:
     def digests(self) -> np.ndarray:
         return self.group["digests"][:]
 
+    @cached_property
+    def face_space(self) -> FaceSpace:
+        return FaceSpace(*(self.group[f"face_{item.name}"][:] for item in fields(FaceSpace)))
+
     def loaded(self) -> Gallery:
         """The same, after checking all of it, so that a damaged one can be made again."""
         self.group.verify()
         return self
 
+    def unread(self) -> Gallery:
+        """The same, as light as a task's argument should be."""
+        return Gallery(self.group)
+
     def names(self, rows: np.ndarray) -> np.ndarray:
         return self.group["names"][rows] if len(rows) else np.empty(0, TEXT)
 
-    def blocks(self) -> Iterator[Points]:
+    def __iter__(self) -> Iterator[Points]:
         start = 0
         for features in self.group["features"].chunks():
             rows = slice(start, start + len(features))
             yield Points(features, self.people[rows], self.digests[rows])
             start = rows.stop
+
+    def in_memory(self) -> list[Points]:
+        return [Points(self.group["features"][:], self.people, self.digests)]
 
 
 def gallery_key(projection: str, data_hash: str) -> str:
@@ -85,15 +103,23 @@ def write_gallery(
         writer.add("labels", labels)
         writer.add("people", people)
         writer.add("names", data.names())
+        rows = min(FACE_SAMPLE_ROWS, max(FACE_SAMPLE_VALUES // data.format.n_features, 16))
+        for part, array in vars(FaceSpace.of(data.sampled(rows).read())).items():
+            writer.add(f"face_{part}", array)
         writer.finish()
     except BaseException:
         folder.delete(f"{key}/{name}")
         raise
-    try:
+    with suppress(FileExistsError):
         folder.create(f"{key}/ready", name.encode())
-    except FileExistsError:
+    found = find_gallery(folder, key) or Gallery(Group(folder, f"{key}/{name}"))
+    if found.group.key != f"{key}/{name}":
         folder.delete(f"{key}/{name}")
-    return find_gallery(folder, key) or Gallery(Group(folder, f"{key}/{name}"))
+    version = key.rpartition("/")[0]
+    others = {f"{version}/{other}" for other in folder.list(version)} - {key}
+    for stale in sorted(others, key=folder.changed)[: 1 - MOST_GALLERIES]:
+        folder.delete(stale)
+    return found
 
 
 def number_people(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

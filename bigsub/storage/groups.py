@@ -19,7 +19,7 @@ from zarr.codecs import Crc32cCodec
 from zarr.storage import StorePath
 
 from bigsub.dataset import SLAB_BYTES, TEXT, reblock
-from bigsub.errors import DamagedError
+from bigsub.errors import BigsubError, DamagedError
 from bigsub.storage.folder import Folder
 from bigsub.strict_zarr import MissingChunkError, StrictStore
 
@@ -55,18 +55,19 @@ class GroupWriter:
     ) -> None:
         n_chunks = math.ceil(math.prod(shape) * np.dtype(dtype).itemsize / SLAB_BYTES)
         rows = max(math.ceil(shape[0] / max(n_chunks, 1)), 1)
-        array = zarr.create_array(
-            self.folder.zarr_store(f"{self.key}/{name}", read_only=False),
-            shape=shape,
-            dtype=np.dtype(dtype),
-            chunks=(rows, *(max(length, 1) for length in shape[1:])),
-            # No compression: faces gain 3% by it, and read a quarter slower.
-            compressors=Crc32cCodec(),
-            config={"write_empty_chunks": True},
-        )
-        for index, block in enumerate(reblock(blocks, rows)):
-            if block.size:
-                array[index * rows : index * rows + len(block)] = block
+        with self.folder.requests():
+            array = zarr.create_array(
+                self.folder.zarr_store(f"{self.key}/{name}", read_only=False),
+                shape=shape,
+                dtype=np.dtype(dtype),
+                chunks=(rows, *(max(length, 1) for length in shape[1:])),
+                # No compression: faces gain 3% by it, and read a quarter slower.
+                compressors=Crc32cCodec(),
+                config={"write_empty_chunks": True},
+            )
+            for index, block in enumerate(reblock(blocks, rows)):
+                if block.size:
+                    array[index * rows : index * rows + len(block)] = block
         self._arrays[name] = checksum(self.folder.read(f"{self.key}/{name}/zarr.json"))
 
     def finish(self, value: Any = None) -> None:
@@ -108,7 +109,10 @@ class Group:
     @contextmanager
     def checked(self) -> Iterator[None]:
         try:
-            yield
+            with self.folder.requests():
+                yield
+        except BigsubError:
+            raise
         except (FileNotFoundError, MissingChunkError, ValueError, KeyError, TypeError) as error:
             cause = str(error).rstrip(".")
             raise DamagedError(

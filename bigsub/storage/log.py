@@ -106,6 +106,10 @@ class Log(Generic[M]):
             tried = number
         return Commit()
 
+    def has_moved(self, seen: Commit[M]) -> bool:
+        """Whether anything has been committed since. This is quicker than `head`."""
+        return self.folder.is_file(_record_key(seen.number + 1))
+
     def head_for_writing(self) -> Commit[M]:
         """The head, after checking that a first commit would not land among a user's files."""
         head = self.head()

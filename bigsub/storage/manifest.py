@@ -10,6 +10,8 @@ from bigsub.ids import IdSet
 from bigsub.storage.folder import Folder, Id
 from bigsub.storage.log import Log
 
+NO_IDS = IdSet()
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
@@ -21,15 +23,12 @@ def part_key(part_id: str) -> str:
 
 @dataclass(frozen=True)
 class Part:
-    """A group whose rows have `ids`, and which belongs to versions `since` up to `until`."""
+    """A group whose rows have `ids`."""
 
     id: Id
     ids: IdSet
-    since: int
-    until: int | None = None
-
-    def belongs_to(self, version: int) -> bool:
-        return self.since <= version and (self.until is None or version < self.until)
+    #: Rows that failed a gate: kept, known to ingest, and hidden from readers.
+    aside: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,9 @@ class Change:
     #: Tells this version from the same number in a copy of the store that has gone its own way.
     token: Id
     added: IdSet
-    relabelled: IdSet = IdSet()  # noqa: RUF009
+    relabelled: IdSet = NO_IDS
+    removed: IdSet = NO_IDS
+    set_aside: IdSet = NO_IDS
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,16 @@ class StoreManifest:
     parts: tuple[Part, ...] = ()
     history: tuple[Change, ...] = ()
     staged: tuple[Staged, ...] = ()
-    #: Groups of the content hashes of erased images, which may not come back.
+    #: Groups of the content hashes and stamps of erased images, which may not come back.
     erased: tuple[Id, ...] = ()
 
     @property
     def version(self) -> int:
         return self.history[-1].version if self.history else 0
 
-    def parts_of(self, version: int) -> tuple[Part, ...]:
-        parts = (part for part in self.parts if part.belongs_to(version))
-        return tuple(sorted(parts, key=lambda part: part.ids.start))
+    def live_parts(self) -> tuple[Part, ...]:
+        """In ascending order of id."""
+        return tuple(part for part in self.parts if not part.aside)
 
     def keys(self) -> set[str]:
         """Every group that this manifest refers to."""

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from bigsub.dataset import ImageFormat
 from bigsub.errors import ConflictError, InputError
 from bigsub.ids import IdSet
+from bigsub.interrupts import deferred
 from bigsub.places import Location, absolute, is_url
 from bigsub.storage.folder import Folder, Id, new_id
 from bigsub.storage.groups import Group, write_value
 from bigsub.storage.log import Log
-from bigsub.storage.manifest import now
+from bigsub.storage.manifest import NO_IDS, now
 
 T = TypeVar("T")
+LEFTOVER_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,28 @@ class Snapshot:
     #: None for a model that was fitted on data in memory.
     pin: Pin | None
     n_samples: int
-    state: Id
+    state: Id | None
     #: Objects that the state refers to.
     uses: tuple[Id, ...] = ()
     #: A copy of the training rows that the model must read again, if it has no pin.
     rows: Id | None = None
     #: What only the Python class needs, such as feature names.
     estimator: dict[str, Any] = field(default_factory=dict)
+
+    def holds(self, ids: IdSet) -> bool:
+        return bool(self.pin and self.pin.ids & ids)
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The distance past which a face is a stranger's."""
+
+    distance: float
+    classifier: str
+    metric: str
+    false_accept: float
+    #: The version on which it was measured.
+    version: int
 
 
 @dataclass(frozen=True)
@@ -74,19 +92,24 @@ class Version:
     projection: Id
     #: Figures for `info`, so that it reads no array.
     summary: dict[str, Any]
+    threshold: Threshold | None = None
+    #: The accuracy and the drift that a scheduled run measured.
+    metrics: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ModelManifest:
+    #: With no state, it only keeps the settings and the pin of a model that has been emptied.
     head: Snapshot
     versions: tuple[Version, ...] = ()
     published: int | None = None
+    #: The highest version number so far.
+    issued: int = 0
 
     def objects(self) -> set[str]:
         snapshots = [self.head, *(version.snapshot for version in self.versions)]
-        states = {name for snapshot in snapshots for name in (snapshot.state, *snapshot.uses)}
-        states |= {snapshot.rows for snapshot in snapshots if snapshot.rows}
-        return states | {version.projection for version in self.versions}
+        held = {name for s in snapshots for name in (s.state, s.rows, *s.uses) if name}
+        return held | {version.projection for version in self.versions}
 
 
 @dataclass(frozen=True)
@@ -105,9 +128,6 @@ class Objects:
 
     def read(self, name: str, kind: type[T]) -> T:
         return self.group(name).value(kind)
-
-    def names(self) -> set[str]:
-        return {name for name in self.folder.list("objects") if re.fullmatch("[0-9a-f]{32}", name)}
 
 
 class Model:
@@ -130,7 +150,12 @@ class Model:
     @property
     def overtaken(self) -> bool:
         """Whether another process has committed since."""
-        return self._log.head().number != self._commit.number
+        return self._log.has_moved(self._commit)
+
+    @property
+    def latest(self) -> Version | None:
+        """The newest version. After a rollback, that is not the published one."""
+        return self.manifest.versions[-1] if self.manifest and self.manifest.versions else None
 
     def version(self, number: int | None = None) -> Version:
         """The published version, or the one asked for."""
@@ -148,12 +173,56 @@ class Model:
     def checkpoint(self, head: Snapshot) -> None:
         self.commit(replace(self.manifest, head=head) if self.manifest else ModelManifest(head))
 
-    def publish(self, head: Snapshot, projection: object, summary: dict[str, Any]) -> Version:
-        versions = self.manifest.versions if self.manifest else ()
-        number = versions[-1].number + 1 if versions else 1
-        version = Version(number, now(), head, self.objects.write(projection), summary)
-        self.commit(ModelManifest(head, (*versions, version), number))
+    def draft(self, head: Snapshot, projection: object, summary: dict[str, Any]) -> Version:
+        """The next version, not yet published. Until it is given another, the threshold stays."""
+        number = (self.manifest.issued if self.manifest else 0) + 1
+        threshold = self.published.threshold if self.published else None
+        return Version(number, now(), head, self.objects.write(projection), summary, threshold)
+
+    def publish(self, version: Version, erased: IdSet = NO_IDS) -> Version:
+        """Older versions that hold `erased` rows go, and all galleries with them."""
+        older = self.manifest.versions if self.manifest else ()
+        kept = [old for old in older if not old.snapshot.holds(erased)]
+        manifest = ModelManifest(version.snapshot, (*kept, version), version.number, version.number)
+        self.commit(manifest, clear_galleries=len(kept) < len(older))
         return version
+
+    def amend(self, version: Version) -> None:
+        """Replace the record of a version."""
+        assert self.manifest is not None
+        versions = (version if v.number == version.number else v for v in self.manifest.versions)
+        self.commit(replace(self.manifest, versions=tuple(versions)))
+
+    def roll_back(self, number: int) -> None:
+        number = self.version(number).number
+        assert self.manifest is not None
+        self.commit(replace(self.manifest, published=number))
+
+    def prune(self, keep: int | None) -> int:
+        """Keep the published version and the last `keep`, and delete leftovers.
+
+        Returns how many versions went.
+        """
+        if (manifest := self.manifest) is None:
+            return 0
+        recent = manifest.versions[-keep:] if keep else manifest.versions
+        kept = tuple(v for v in manifest.versions if v in recent or v.number == manifest.published)
+        pruned = replace(manifest, versions=kept)
+        # What is recent and unlisted may be a running fit's, which a commit would stop.
+        old = time.time() - LEFTOVER_SECONDS
+        if pruned != manifest or any(
+            self.folder.changed(key) < old for key in self._unused(pruned)
+        ):
+            self.commit(pruned)
+        return len(manifest.versions) - len(kept)
+
+    def empty(self) -> None:
+        """Delete all that has been learnt, and keep the settings."""
+        if (manifest := self.manifest) and (pin := manifest.head.pin):
+            head = replace(
+                manifest.head, pin=replace(pin, ids=NO_IDS), n_samples=0, state=None, uses=()
+            )
+            self.commit(ModelManifest(head, issued=manifest.issued))
 
     def repin(self, moved: Pin) -> None:
         """Record that the head's data now lies elsewhere."""
@@ -172,13 +241,23 @@ class Model:
         )
         self.commit(replace(manifest, head=follow(manifest.head), versions=versions))
 
-    def commit(self, manifest: ModelManifest) -> None:
+    def commit(self, manifest: ModelManifest, *, clear_galleries: bool = False) -> None:
         # What a rival has written goes too: once this commit is in, the rival can make none.
-        unused = (f"objects/{name}" for name in self.objects.names() - manifest.objects())
+        doomed = self._unused(manifest) | ({"galleries"} if clear_galleries else set())
         try:
-            self._commit = self._log.commit(self._commit, manifest, unused)
+            with deferred():
+                self._commit = self._log.commit(self._commit, manifest, doomed)
         except ConflictError:
             raise self.conflict() from None
+
+    def _unused(self, manifest: ModelManifest) -> set[str]:
+        used = manifest.objects() | {f"{self._commit.manifest_id}.json"}
+        return {
+            f"{kind}/{name}"
+            for kind in ("objects", "galleries", "manifests")
+            for name in self.folder.list(kind)
+            if name not in used and re.fullmatch(r"[0-9a-f]{32}(\.json)?", name)
+        }
 
     def conflict(self) -> ConflictError:
         return ConflictError(

@@ -40,6 +40,24 @@ class Batch:
         return cls(*map(np.concatenate, columns))
 
 
+class Index:
+    """Finds hashes among those it was given."""
+
+    def __init__(self, hashes: np.ndarray) -> None:
+        self._order = np.argsort(hashes, kind="stable")
+        self._sorted = hashes[self._order]
+
+    def find(self, hashes: np.ndarray) -> np.ndarray:
+        """The first position of each, or -1."""
+        if not len(self._sorted):
+            return np.full(len(hashes), -1)
+        at = np.searchsorted(self._sorted, hashes).clip(max=len(self._sorted) - 1)
+        return np.where(self._sorted[at] == hashes, self._order[at], -1)
+
+    def holds(self, hashes: np.ndarray) -> np.ndarray:
+        return self.find(hashes) >= 0
+
+
 def image_key(salt: str, name: str, content_hash: bytes) -> bytes:
     salted = hashlib.blake2b(salt.encode() + content_hash, digest_size=8).digest()
     return salted + hashlib.blake2b(salted + name.encode(), digest_size=8).digest()

@@ -3,16 +3,17 @@
 import numpy as np
 
 from bigsub.dataset import ImageFormat, pixel_digests
+from bigsub.ids import IdSet
 from bigsub.storage.groups import Group
 
 #: Below this share of a part's rows, reading them one by one is quicker.
 MOST_SHARE = 1 / 6
 
 
-def is_worthwhile(stored: ImageFormat, rows: int, ranges: int, part_rows: int) -> bool:
+def is_worthwhile(stored: ImageFormat, rows: IdSet, part_rows: int) -> bool:
     # A digest covers the float32 form of a row, so it vouches only for types that fit in that.
     checkable = np.can_cast(stored.dtype, np.float32) and stored.row_bytes >= 512
-    return bool(checkable and ranges > 8 and rows < MOST_SHARE * part_rows)
+    return bool(checkable and len(rows.ranges) > 8 and len(rows) < MOST_SHARE * part_rows)
 
 
 def read_scattered(part: Group, stored: ImageFormat, rows: np.ndarray) -> np.ndarray:

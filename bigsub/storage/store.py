@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bigsub.dataset import TEXT, UNLABELLED, Dataset, ImageFormat, take
-from bigsub.errors import InputError
+from bigsub.errors import ConflictError, DamagedError, InputError
 from bigsub.ids import IdSet
 from bigsub.places import Location
 from bigsub.storage import scattered
@@ -39,25 +39,48 @@ class StoreRows(Dataset):
         parts = tuple(part for part in self.parts[first:stop] if part.ids & ids)
         return replace(self, parts=parts, ids=ids)
 
+    @property
+    def location(self) -> str:
+        return self.folder.root
+
     def column(self, name: str) -> Iterator[np.ndarray]:
         for part in self.parts:
-            array = open_part(self.folder, part.id)[name]
-            yield from take(array, part.ids.positions(part.ids & self.ids), array.chunk_rows)
+            wanted, done = part.ids & self.ids, 0
+            try:
+                for piece in self._read(part, part.ids.positions(wanted), name):
+                    yield piece
+                    done += len(piece)
+            except DamagedError as error:
+                yield from self._moved(part, wanted - wanted.first(done), error).column(name)
 
     def slabs(self) -> Iterator[np.ndarray]:
-        for part in self.parts:
-            rows, group = part.ids.positions(part.ids & self.ids), open_part(self.folder, part.id)
-            if scattered.is_worthwhile(self.format, len(rows), len(rows.ranges), len(part.ids)):
-                yield scattered.read_scattered(group, self.format, rows.array())
-            else:
-                slabs = take(images := group["images"], rows, images.chunk_rows)
-                yield from (slab.reshape(len(slab), -1) for slab in slabs)
+        return (slab.reshape(len(slab), -1) for slab in self.column("images"))
 
     def labels(self) -> np.ndarray:
         return np.concatenate([np.empty(0, TEXT), *self.column("labels")])
 
     def names(self) -> np.ndarray:
         return np.concatenate([np.empty(0, TEXT), *self.column("names")])
+
+    def _read(self, part: Part, rows: IdSet, name: str) -> Iterable[np.ndarray]:
+        group, stored = open_part(self.folder, part.id), self.format
+        if name == "images" and scattered.is_worthwhile(stored, rows, len(part.ids)):
+            return [
+                scattered.read_scattered(group, stored, rows.array()).reshape(-1, *stored.shape)
+            ]
+        return take(array := group[name], rows, array.chunk_rows)
+
+    def _moved(self, part: Part, ids: IdSet, error: DamagedError) -> StoreRows:
+        """The same rows in the parts that have replaced one: ids last, and parts do not."""
+        manifest = store_log(self.folder).head().manifest
+        if manifest is None or part.id in {held.id for held in manifest.parts}:
+            raise error
+        parts = manifest.live_parts()
+        if ids - IdSet.union(held.ids for held in parts):
+            raise ConflictError(
+                f"Images were taken out of {self.folder} while they were read. Run this again."
+            )
+        return replace(self, parts=parts).select(ids)
 
 
 @dataclass(frozen=True)
@@ -68,6 +91,8 @@ class Store:
     #: The changes up to this version.
     history: tuple[Change, ...]
     salt: str
+    #: All changes, including those that came later.
+    changes: tuple[Change, ...]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -99,6 +124,14 @@ class Store:
             people.update(labels.tolist())
         return len(people - {UNLABELLED})
 
+    @property
+    def erased(self) -> IdSet:
+        return IdSet.union(change.removed for change in self.changes)
+
+    def corrections(self, ids: IdSet, after: int = 0) -> list[Change]:
+        """The changes that relabelled any of these rows."""
+        return [change for change in self.changes[after:] if change.relabelled & ids]
+
     def names_of(self, ids: np.ndarray) -> np.ndarray:
         """The names of the rows with these ids, in ascending order of id."""
         return self.rows.select(IdSet.of(ids)).names()
@@ -127,7 +160,7 @@ def _read_images(rows: StoreRows) -> np.ndarray:
 
 
 def open_store(path: Location, *, version: int | None = None) -> Store:
-    """Open the latest version of a store, or an earlier one. Later commits do not change it."""
+    """Open the latest version of a store, or an earlier one. Later ingests do not change it."""
     folder = Folder.at(path)
     manifest = store_log(folder).head().manifest
     if manifest is None or manifest.format is None:
@@ -136,6 +169,7 @@ def open_store(path: Location, *, version: int | None = None) -> Store:
     history = tuple(change for change in manifest.history if change.version <= version)
     if not history or history[-1].version != version:
         raise InputError(f"{folder} has no version {version}. Its latest is {manifest.version}.")
-    parts = manifest.parts_of(version)
-    ids = IdSet.union(part.ids for part in parts)
-    return Store(StoreRows(folder, manifest.format, parts, ids), history, manifest.salt)
+    parts, end = manifest.live_parts(), max(change.added.stop for change in history)
+    ids = IdSet.union(part.ids for part in parts) & IdSet.span(0, end)
+    rows = StoreRows(folder, manifest.format, parts, ids).select(ids)
+    return Store(rows, history, manifest.salt, manifest.history)

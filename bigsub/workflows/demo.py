@@ -14,13 +14,14 @@ from bigsub.workflows.draw import draw
 from bigsub.workflows.evaluate import evaluate
 from bigsub.workflows.fit import Fitted, fit
 from bigsub.workflows.ingest import ingest
+from bigsub.workflows.report import report
 
 PEOPLE = 60
 #: Pictures of each person in each folder.
 FOLDERS = {"day1": 10, "day2": 10, "held-out": 5}
 COMPONENTS = 50
 _MARK = ".bigsub-demo"
-_OUTPUTS = ("faces", "store", "test", "model", "eigenfaces.png")
+_OUTPUTS = ("faces", "store", "test", "model", "eigenfaces.png", "report.html")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Demonstrated:
     days: list[Day]
     accuracy: float
     picture: str
+    report: str
 
 
 def demo(directory: Location = "bigsub-demo", *, compute: Compute | None = None) -> Demonstrated:
@@ -49,9 +51,12 @@ def demo(directory: Location = "bigsub-demo", *, compute: Compute | None = None)
     for day in ("day1", "day2"):
         added = ingest(root / "faces" / day, root / "store", compute=compute).added
         fitted = fit(root / "store", root / "model", n_components=COMPONENTS, compute=compute)
+        assert isinstance(fitted, Fitted)
         days.append(Day(added, fitted, evaluate(root / "model", root / "test").accuracy))
     picture = draw(root / "model", root / "eigenfaces.png").out
-    return Demonstrated(str(directory), PEOPLE, test.n_images, days, days[-1].accuracy, picture)
+    page = report(root / "model", root / "report.html", test=root / "test").out
+    accuracy = days[-1].accuracy
+    return Demonstrated(str(directory), PEOPLE, test.n_images, days, accuracy, picture, page)
 
 
 def _fresh(root: Path) -> Path:

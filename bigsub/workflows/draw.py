@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from bigsub.display.faces import contact_sheet, signed, stretched
+from bigsub.display.faces import contact_sheet
+from bigsub.display.sections import component_faces
 from bigsub.errors import InputError
 from bigsub.methods.checks import check_count
-from bigsub.methods.pca import Eigenfaces
 from bigsub.methods.projection import Linear
 from bigsub.places import Location
 from bigsub.workflows.outputs import check_output, replacing
@@ -37,12 +37,7 @@ def draw(
     if len(shape) == 1:
         raise InputError(f"{model} was fitted on flat rows, so its components have no shape.")
 
-    tiles = [("mean", stretched(projection.mean, shape))] if projection.mean.any() else []
-    for number, component in enumerate(projection.components[:count]):
-        caption = str(number + 1)
-        if isinstance(projection, Eigenfaces):
-            caption += f":  {projection.variances[number] / projection.total_variance:.1%}"
-        tiles.append((caption, signed(component, shape)))
+    tiles = component_faces(projection, shape, count)
     with replacing(path) as draft:
         contact_sheet(tiles).save(draft)
     return Drawn(str(out), min(count, projection.n_components), published.version.number)

@@ -1,7 +1,6 @@
 """`bigsub evaluate`."""
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,19 +8,23 @@ from bigsub.dataset import UNLABELLED
 from bigsub.engine.compute import Compute
 from bigsub.engine.data import Data
 from bigsub.engine.job import Job
-from bigsub.engine.project import project
 from bigsub.errors import InputError
+from bigsub.methods.checks import check_count, check_share
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
-from bigsub.storage.gallery import Gallery
-from bigsub.subspace.search import NOBODY, Metric
-from bigsub.workflows.matching import Classifier, Matcher
+from bigsub.storage.model import Model, Threshold
+from bigsub.subspace.measures import false_accept_threshold
+from bigsub.workflows.matching import Matcher
 from bigsub.workflows.published import Published
+from bigsub.workflows.scoring import Scores, score
+from bigsub.workflows.verification import Verification, verify_pairs
 
 
 @dataclass(frozen=True)
 class Evaluated:
     accuracy: float
+    #: Entry k − 1 is the share whose person is among the k nearest.
+    rank_accuracy: list[float]
     #: The images scored: those of whose person the gallery holds some other image.
     n_images: int
     n_correct: int
@@ -29,6 +32,11 @@ class Evaluated:
     n_unlabelled: int
     #: Test images that the gallery holds too. None of them is matched with itself.
     n_in_gallery: int
+    #: With a threshold: the share of scored images named rightly within it, and the share of
+    #: unenrolled ones given any name.
+    threshold: float | None
+    identification_rate: float | None
+    false_accept_rate: float | None
     version: int
 
 
@@ -37,57 +45,84 @@ def evaluate(
     data: Location | Data,
     *,
     gallery: Location | Data | None = None,
-    classifier: Classifier = "neighbor",
-    metric: Metric = "euclidean",
+    classifier: str | None = None,
+    metric: str | None = None,
+    top: int = 10,
+    threshold: float | None = None,
+    false_accept: float | None = None,
+    keep_threshold: bool = False,
+    pairs: Location | None = None,
     version: int | None = None,
     compute: Compute | None = None,
     progress: Progress = silent,
-) -> Evaluated:
-    """The share of the labelled images of `data` whose nearest person is the right one."""
-    matcher, published = Matcher(classifier, metric), Published.open(model, version)
-    opened = published.open_data(data)
-    rows = published.rows_of(opened)
-    labels = rows.labels()
-    _check_labels(labels, opened.path)
-    with (compute or Compute()).runner() as runner:
-        known = published.gallery(gallery, runner, progress)
+) -> Evaluated | Verification:
+    """How often the labelled images of `data` are named rightly, or its `pairs` told apart."""
+    check_count("--top", top)
+    check_share("--false-accept", false_accept)
+    if keep_threshold and (false_accept is None or pairs is not None):
+        raise InputError("--keep-threshold keeps what --false-accept finds against a gallery.")
+    if threshold is not None and (false_accept is not None or pairs is not None):
+        raise InputError(
+            "--false-accept and --pairs find their own thresholds. Leave out --threshold."
+        )
+    published = Published.open(model, version)
+    kept, opened = published.version.threshold, published.open_data(data)
+    matcher, rows = Matcher.chosen(classifier, metric, kept), published.rows_of(opened)
+    compute = compute or Compute()
+    if pairs is not None:
+        with compute.runner(rows) as runner:
+            job = Job(rows, runner, progress=progress)
+            return verify_pairs(published, job, pairs, matcher.metric, false_accept)
+
+    _check_labels(rows.labels(), opened.path)
+    held = published.gallery_data(gallery)
+    with compute.runner(rows, held.rows, places=[model]) as runner:
+        known = published.gallery(held, runner, progress)
         _check_labels(known.labels, "The gallery")
-        nearest, probe_digests = [], []
-        job = Job(rows, runner, progress=progress)
-        for run in project(published.projection, job, stage="evaluate", digests=True):
-            nearest.append(matcher.match(run.values, run.digests, known, 1).people[:, 0])
-            probe_digests.append(run.digests)
-    digests = np.concatenate(probe_digests)
-    truth = enrolled_people(labels, digests, known)
-    scored = truth != NOBODY
-    if not scored.any():
+        scores = score(
+            published.projection, Job(rows, runner, progress=progress), known, matcher, top
+        )
+    if scores.accuracy is None:
         raise InputError(
             f"The gallery holds no other image of anyone in {opened.path}, such as "
-            f"{max(labels)}. Check that both were labelled the same way."
+            f"{max(scores.labels)}. Check that both were labelled the same way."
         )
-    correct, unlabelled = (
-        int(np.sum(scored & (np.concatenate(nearest) == truth))),
-        labels == UNLABELLED,
-    )
+    if false_accept is None:
+        applies = kept and matcher == Matcher.chosen(None, None, kept)
+        threshold = matcher.threshold(threshold, kept if applies else None)
+    else:
+        found = stranger_threshold(scores, false_accept, matcher, published.version.number)
+        threshold = found.distance
+        if keep_threshold:
+            writer = Model(model, writing=True)
+            writer.amend(replace(writer.version(found.version), threshold=found))
+    return evaluated(scores, threshold, published.version.number)
+
+
+def stranger_threshold(scores: Scores, rate: float, matcher: Matcher, version: int) -> Threshold:
+    distance = false_accept_threshold(scores.matches.distances[scores.strangers, 0], rate)
+    return Threshold(distance, matcher.classifier, matcher.metric, rate, version)
+
+
+def evaluated(scores: Scores, threshold: float | None, version: int) -> Evaluated:
+    identified = accepted = None
+    if threshold is not None:
+        within = scores.matches.distances[:, 0] <= threshold
+        identified = float((scores.right & within)[scores.scored].mean())
+        accepted = float(within[scores.strangers].mean()) if scores.strangers.any() else None
     return Evaluated(
-        accuracy=correct / int(scored.sum()),
-        n_images=int(scored.sum()),
-        n_correct=correct,
-        n_unenrolled=int(np.sum(~scored & ~unlabelled)),
-        n_unlabelled=int(unlabelled.sum()),
-        n_in_gallery=int(np.isin(digests, known.digests).sum()),
-        version=published.version.number,
+        accuracy=scores.accuracy or 0.0,
+        rank_accuracy=scores.rank_accuracy(),
+        n_images=int(scores.scored.sum()),
+        n_correct=int(scores.right.sum()),
+        n_unenrolled=int(scores.strangers.sum()),
+        n_unlabelled=int(np.sum(scores.labels == UNLABELLED)),
+        n_in_gallery=int(scores.in_gallery.sum()),
+        threshold=threshold,
+        identification_rate=identified,
+        false_accept_rate=accepted,
+        version=version,
     )
-
-
-def enrolled_people(labels: np.ndarray, digests: np.ndarray, gallery: Gallery) -> np.ndarray:
-    """Each probe's person, or NOBODY if the gallery holds no image of them but the probe itself."""
-    numbers = {label: person for person, label in enumerate(gallery.labels) if label != UNLABELLED}
-    people = np.array([numbers.get(label, NOBODY) for label in labels])
-    shared = np.isin(gallery.digests, digests)
-    copies = Counter(zip(gallery.people[shared], gallery.digests[shared], strict=True))
-    own = np.array([copies[pair] for pair in zip(people, digests, strict=True)])
-    return np.where(np.bincount(gallery.people)[people] > own, people, NOBODY)
 
 
 def _check_labels(labels: np.ndarray, where: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bigsub.engine.compute import Compute
 from bigsub.engine.data import Data
+from bigsub.engine.preview import Preview, preview
 from bigsub.methods.checks import check_count
 from bigsub.notes import counted, note
 from bigsub.places import Location
@@ -45,12 +46,14 @@ def fit(
     n_pca: int | None = None,
     constraints: Location | None = None,
     refine: int = 0,
+    dry_run: bool = False,
     compute: Compute | None = None,
     progress: Progress = silent,
-) -> Fitted:
+) -> Fitted | Preview:
     """Start a model, resume it or catch it up, and publish the result as a new version.
 
-    A setting left at None is the model's own, or the default for a new model.
+    A setting left at None is the model's own, or the default for a new model. `dry_run`
+    returns the plan, and changes nothing.
     """
     started = time.monotonic()
     check_count("--refine", refine, least=0)
@@ -68,10 +71,18 @@ def fit(
         "n_pca": n_pca,
     }
     fitting = Fitting(data, model, method or ("icdca" if constraints else None), given)
-    with (compute or Compute()).runner(fitting.data.rows) as runner:
-        fitting.learn(runner, progress, refine, constraints)
+    with (compute or Compute()).runner(fitting.data.rows, places=[model]) as runner:
+        job = fitting.job(runner, progress, refine, constraints)
+        if dry_run:
+            return preview(fitting.settings, fitting.state, job)
+        fitting.learn(job)
         unchanged = fitting.up_to_date()
-        version = unchanged or fitting.publish(fitting.projection(runner))
+        version = unchanged or fitting.publish(fitting.candidate(job).version)
+    if version.threshold and not unchanged:
+        note(
+            f"The threshold for strangers was measured on version {version.threshold.version}. "
+            "Measure it again with `bigsub evaluate --false-accept RATE --keep-threshold`."
+        )
 
     found, asked = version.summary["n_components"], fitting.settings.n_components
     if not unchanged and asked is not None and found < asked:

@@ -9,38 +9,46 @@ from typing import Any
 
 import msgspec
 
-from bigsub.engine.data import Data, open_data
+from bigsub.engine.change import with_signs_of
+from bigsub.engine.data import Data, OpenStore, open_data
 from bigsub.engine.job import Job
 from bigsub.engine.registry import State, method_named
 from bigsub.engine.runner import Runner
-from bigsub.errors import DamagedError, InputError
+from bigsub.errors import ClusterError, DamagedError, InputError, TooLittleError
 from bigsub.ids import IdSet
+from bigsub.interrupts import deferred
 from bigsub.methods.discriminant import IcdcaSettings
 from bigsub.methods.projection import Projection
 from bigsub.methods.supervision import Links
 from bigsub.places import Location, absolute, place
 from bigsub.progress import Progress
-from bigsub.sources.constraints import read_constraints
+from bigsub.sources.constraints import read_links
 from bigsub.storage.groups import checksum
 from bigsub.storage.model import Model, Pin, Snapshot, Version
 from bigsub.storage.pacing import Pacer
+from bigsub.workflows.published import Published
 
 
 class Fitting:
     """One writer's turn at a model. `given` holds the settings that the user named."""
 
     def __init__(
-        self, data: Location | Data, model: Location, method: str | None, given: dict[str, Any]
+        self,
+        data: Location | Data | OpenStore,
+        model: Location,
+        method: str | None,
+        given: dict[str, Any],
     ) -> None:
         self.model = Model(model, writing=True)
         self._head = self.model.manifest.head if self.model.manifest else None
-        self.data = open_data(data, like=self._head.pin if self._head else None)
+        pin = self._head.pin if self._head else None
+        self.data = data if isinstance(data, OpenStore) else open_data(data, pin, may_be_empty=True)
         self.method = method_named(self._head.method if self._head else method or "pca")
         if method not in (None, self.method.name):
             raise self._contradiction("method", self.method.name, method_named(str(method)).name)
         self.settings = self._settings(given)
         if self._head:
-            self._check_data(self._head)
+            self._check_data(self._head, chosen_by_user=not isinstance(data, OpenStore))
         self.rows_read = 0
         #: None until there is cause to read it.
         self._state: State | None = None
@@ -48,66 +56,98 @@ class Fitting:
 
     @property
     def state(self) -> State | None:
-        if self._state is None and self._head:
+        if self._state is None and self._saved and self._head and self._head.state:
             with self._as_sole_writer():
                 self._state = self.model.objects.read(self._head.state, self.method.state)
         return self._state
 
-    def learn(
+    @property
+    def holds_erased(self) -> bool:
+        manifest = self.model.manifest
+        snapshots = [manifest.head, *(v.snapshot for v in manifest.versions)] if manifest else []
+        return any(snapshot.holds(self.data.erased) for snapshot in snapshots)
+
+    def job(
         self,
         runner: Runner,
         progress: Progress,
         refine: int = 0,
         constraints: Location | None = None,
-    ) -> None:
+    ) -> Job:
         if refine and isinstance(self.settings, IcdcaSettings):
             raise InputError(f"--refine does not apply to --method {self.method.name}.")
         links = None if constraints is None else self._links(constraints)
-        job = Job(self.data.rows, runner, self.model.objects, refine, progress, links)
-        pacer = Pacer()
+        return Job(self.data.rows, runner, self.model.objects, refine, progress, links)
+
+    def learn(self, job: Job) -> None:
+        """Make the state match the data: drop what has left it, and absorb what is new."""
+        learner, pacer = self.method.learner, Pacer()
         with self._as_sole_writer():
+            if not len(job.data):
+                raise TooLittleError(f"{self.data.path} holds no images.")
+            if (state := self.state) and (gone := state.ids - job.data.ids):
+                self._state, self._saved = learner.without(self.settings, state, gone, job), False
             try:
-                for state in self.method.learner.learn(self.settings, self.state, job):
+                for state in learner.learn(self.settings, self.state, job):
                     self._state, self._saved = state, False
                     if pacer.due:
                         with pacer.checkpoint():
                             self.checkpoint()
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, ClusterError):
                 self.checkpoint()
                 raise
         self.rows_read += job.rows_read
 
     def checkpoint(self) -> None:
-        if not self._saved:
-            self.model.checkpoint(self._snapshot())
+        if not self._saved and self._state is not None:
+            with deferred():
+                self.model.checkpoint(self._snapshot())
 
     def up_to_date(self) -> Version | None:
-        """The published version, if another would be no different."""
-        published = self.model.published
-        if not published or not self._saved or published.snapshot != self._head:
+        """The published version, if a new one would be no different from the latest."""
+        latest = self.model.latest
+        if not latest or not self._saved or latest.snapshot != self._head or self.holds_erased:
             return None
-        old, new = published.snapshot.pin, self._pin(self.data.rows.ids)
-        if old is None or _unplaced(old) != _unplaced(new):
+        old, new = latest.snapshot.pin, self._pin(self.data.rows.ids)
+        if old is None or not self.data.is_as(old):
             return None
-        if old != new:
+        if _place(old) != _place(new):
             self.model.repin(new)
+            self._head = self.model.manifest.head if self.model.manifest else None
         return self.model.published
 
-    def projection(self, runner: Runner) -> Projection:
-        job = Job(self.data.rows, runner, self.model.objects)
+    def candidate(self, job: Job) -> Published:
+        """The version that follows from the state, with the signs of the published one."""
         with self._as_sole_writer():
-            return self.method.learner.finish(self.settings, self.state, job)
+            old = self._published_projection()
+            new = self.method.learner.finish(self.settings, self.state, replace(job, previous=old))
+            new = with_signs_of(old, new, job.data) if old else new
+            version = self.model.draft(self._snapshot(), new, new.summary())
+        return Published(self.model.folder, version, new.given(job.data))
 
-    def publish(self, projection: Projection) -> Version:
-        with self._as_sole_writer():
-            return self.model.publish(self._snapshot(), projection, projection.summary())
+    def publish(self, version: Version) -> Version:
+        return self.model.publish(version, self.data.erased)
+
+    def retreat(self) -> None:
+        """Go back to what the latest version had learnt."""
+        if latest := self.model.latest:
+            self.model.checkpoint(latest.snapshot)
+        else:
+            self.model.empty()
+
+    def _published_projection(self) -> Projection | None:
+        published = self.model.published
+        usable = published and published.snapshot.holds(self.data.rows.ids)
+        return Published.of(self.model).projection if usable else None
 
     def _links(self, path: Location) -> Links:
         if self.method.name != "icdca":
             raise InputError("--constraints applies only to --method icdca.")
         ids, origin = self.data.rows.ids.array(), int(checksum(absolute(path).encode())[:15], 16)
-        must, cannot = read_constraints(place(path), self.data.rows.names())
-        return Links.of(ids[must], ids[cannot], origin)
+        # A store that has lost rows must still be fitted with the file that names them.
+        has_lost_rows = len(self.data.all_ids) < self.data.all_ids.stop or bool(self.data.erased)
+        pairs, same = read_links(place(path), self.data.rows.names(), skip_unknown=has_lost_rows)
+        return Links.of(ids[pairs[same]], ids[pairs[~same]], origin)
 
     def _snapshot(self) -> Snapshot:
         state = self.state
@@ -152,7 +192,7 @@ class Fitting:
             "Leave that out, or give a new folder for a new model."
         )
 
-    def _check_data(self, head: Snapshot) -> None:
+    def _check_data(self, head: Snapshot, *, chosen_by_user: bool) -> None:
         folder = self.model.folder
         if head.pin is None:
             raise InputError(
@@ -169,7 +209,7 @@ class Fitting:
                 f"{problem}. A model can only take rows that are added to its own data: "
                 "give a new folder for a new model."
             )
-        if head.pin.ids - self.data.rows.ids:
+        if chosen_by_user and (head.pin.ids & self.data.all_ids) - self.data.rows.ids:
             raise InputError(
                 f"{folder} has absorbed rows that --rows leaves out. "
                 "Give a range that includes them: only the new rows will be read."
@@ -184,10 +224,17 @@ class Fitting:
             if self.model.overtaken:
                 raise self.model.conflict() from None
             raise
+        except TooLittleError as error:
+            if not self.holds_erased:
+                raise
+            self.model.empty()
+            raise TooLittleError(
+                f"{error} The model held forgotten images, and is now empty."
+            ) from None
 
 
-def _unplaced(pin: Pin) -> Pin:
-    return replace(pin, path="", relative_path="", dataset=None, labels=None)
+def _place(pin: Pin) -> tuple[str | None, ...]:
+    return pin.path, pin.relative_path, pin.dataset, pin.labels
 
 
 def _option(setting: str) -> str:

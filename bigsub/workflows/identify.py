@@ -1,8 +1,10 @@
 """`bigsub identify`."""
 
-import os
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +15,10 @@ from bigsub.methods.checks import check_count
 from bigsub.notes import counted, note
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
-from bigsub.subspace.search import NOBODY, Metric
-from bigsub.workflows.matching import Classifier, Matcher
-from bigsub.workflows.probes import probe_files, read_probe
+from bigsub.subspace.face_space import FaceSpace
+from bigsub.subspace.search import NOBODY
+from bigsub.workflows.matching import Matcher, Searcher
+from bigsub.workflows.probes import Probe, as_probes, probe_blocks
 from bigsub.workflows.published import Published
 
 
@@ -30,55 +33,96 @@ class Match:
 @dataclass(frozen=True)
 class Identity:
     image: str
+    #: Empty for a stranger.
     matches: list[Match]
+    #: Whether it reconstructs so badly that it is probably no aligned face.
+    not_a_face: bool
 
 
 @dataclass(frozen=True)
 class Identified:
     results: list[Identity]
     version: int
+    threshold: float | None
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __iter__(self) -> Iterator[Identity]:
+        return iter(self.results)
+
+    def __getitem__(self, number: int) -> Identity:
+        return self.results[number]
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """One version of a model with its gallery: all that goes into an answer."""
+
+    published: Published
+    searcher: Searcher
+    #: Of each person, and of some gallery rows.
+    labels: np.ndarray
+    names: Callable[[np.ndarray], np.ndarray]
+    face_space: FaceSpace
+
+    def identify(
+        self, probes: list[Probe], top: int, threshold: float | None
+    ) -> tuple[Identified, np.ndarray]:
+        """The answer, and the digests of the probes."""
+        check_count("--top", top)
+        version, projection = self.published.version, self.published.projection
+        threshold = self.searcher.matcher.threshold(threshold, version.threshold)
+        if not probes:
+            return Identified([], version.number, threshold), np.empty(0, np.uint64)
+        blocks = (
+            (projection.apply(block), pixel_digests(block), self.face_space.doubts(block))
+            for block in probe_blocks(probes, self.published.format)
+        )
+        features, digests, doubts = map(np.concatenate, zip(*blocks, strict=True))
+        found = self.searcher.match(features, digests, top)
+        rows = np.unique(found.rows[found.rows != NOBODY])
+        names = dict(zip(rows.tolist(), self.names(rows), strict=True))
+
+        def matches(probe: int) -> list[Match]:
+            columns = (
+                column[probe].tolist() for column in (found.people, found.rows, found.distances)
+            )
+            return [
+                Match(self.labels[person], names.get(row), distance)
+                for person, row, distance in zip(*columns, strict=True)
+                if person != NOBODY and (threshold is None or distance <= threshold)
+            ]
+
+        results = [Identity(p.name, matches(n), bool(doubts[n])) for n, p in enumerate(probes)]
+        return Identified(results, version.number, threshold), digests
 
 
 def identify(
     model: Location,
-    images: Location | Sequence[Location],
+    images: Any,
     *,
     top: int = 1,
+    threshold: float | None = None,
     gallery: Location | Data | None = None,
-    classifier: Classifier = "neighbor",
-    metric: Metric = "euclidean",
+    classifier: str | None = None,
+    metric: str | None = None,
+    align: Location | None = None,
     version: int | None = None,
     compute: Compute | None = None,
     progress: Progress = silent,
 ) -> Identified:
-    """The `top` nearest people for each image file. No image is matched with itself."""
-    check_count("--top", top)
-    matcher, published = Matcher(classifier, metric), Published.open(model, version)
-    paths = list(probe_files([images] if isinstance(images, str | os.PathLike) else images))
-    features, digests = [], []
-    for start in range(0, len(paths), 256):
-        pixels = np.stack(
-            [read_probe(path, published.format) for path in paths[start : start + 256]]
-        )
-        features.append(published.projection.apply(pixels))
-        digests.append(pixel_digests(pixels))
-    with (compute or Compute()).runner() as runner:
-        known = published.gallery(gallery, runner, progress)
-        found = matcher.match(np.concatenate(features), np.concatenate(digests), known, top)
-        rows = np.unique(found.rows[found.rows != NOBODY])
-        names = dict(zip(rows, known.names(rows), strict=True))
-    if own := int(np.isin(np.concatenate(digests), known.digests).sum()):
+    """The `top` nearest people within `threshold` for each image. None is matched with itself."""
+    published = Published.open(model, version)
+    matcher = Matcher.chosen(classifier, metric, published.version.threshold)
+    probes, held = as_probes(images, published.format, align), published.gallery_data(gallery)
+    with (compute or Compute()).runner(held.rows) as runner:
+        known = published.gallery(held, runner, progress)
+        searcher = Searcher(matcher, known, len(known.labels))
+        lineup = Lineup(published, searcher, known.labels, known.names, known.face_space)
+        answer, digests = lineup.identify(probes, top, threshold)
+    if own := int(np.isin(digests, known.digests).sum()):
         note(
             f"{counted(own, 'image is', 'images are')} in the gallery, and not matched with itself."
         )
-
-    def matches(probe: int) -> list[Match]:
-        ranked = zip(found.people[probe], found.rows[probe], found.distances[probe], strict=True)
-        return [
-            Match(known.labels[person], names.get(row), float(distance))
-            for person, row, distance in ranked
-            if person != NOBODY
-        ]
-
-    results = [Identity(str(path), matches(probe)) for probe, path in enumerate(paths)]
-    return Identified(results, published.version.number)
+    return answer

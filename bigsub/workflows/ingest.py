@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from operator import methodcaller
+from pathlib import Path
 
 import numpy as np
 
@@ -15,15 +17,16 @@ from bigsub.dataset import UNLABELLED, ImageFormat
 from bigsub.engine.budget import Needs
 from bigsub.engine.compute import Compute
 from bigsub.engine.runner import Runner
-from bigsub.errors import ConflictError, InputError
+from bigsub.errors import ConflictError, DamagedError, InputError
 from bigsub.notes import counted, note
-from bigsub.places import Location
+from bigsub.places import Location, place, stamp
 from bigsub.progress import Progress, silent
 from bigsub.sources.source import Offer, Parcel, Source
 from bigsub.storage.append import Appended, Appender
 from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
-from bigsub.storage.manifest import store_log
+from bigsub.storage.log import Commit
+from bigsub.storage.manifest import StoreManifest, store_log
 from bigsub.storage.parts import HASH, Batch, image_key, stamp_hash
 from bigsub.storage.store import Store, open_store
 from bigsub.workflows.reading import Reading
@@ -33,6 +36,8 @@ PARCEL_BYTES = 8 << 20
 #: Fewer files than this are decoded before worker processes could start.
 FEW_FILES = 64
 FEW_SMALL_FILES = 3000
+#: A file that has been cut short for longer than this is damaged.
+STALLED_COPY_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,9 @@ class Ingested:
     bad: list[dict[str, str]]
     #: New images whose pixels the store also holds under another name.
     identical: int
+    #: Images that have been forgotten, and stay out; and files that are still being written.
+    forgotten: int
+    left_for_later: int
     n_images: int
     n_labels: int
     image_shape: tuple[int, ...]
@@ -57,26 +65,56 @@ def ingest(
     store: Location,
     reading: Reading | None = None,
     *,
+    settle: float | None = None,
     compute: Compute | None = None,
     progress: Progress = silent,
 ) -> Ingested:
-    """Add the images of folders, archives and array files to a store: all of them, or none."""
+    """Add the images of folders, archives and array files to a store: all of them, or none.
+
+    `settle` is for a scheduled job's own sources, which may be empty: a file that has not been
+    still for so many seconds is left for the next call.
+    """
     reading, compute, folder = reading or Reading(), compute or Compute(), Folder.at(store)
     locations = [sources] if isinstance(sources, str | os.PathLike) else sources
-    store_log(folder).head_for_writing()
+    log = store_log(folder)
+    log.head_for_writing()
     with ExitStack() as resources:
-        opened = [reading.open(location, resources) for location in locations]
+        found = [_open(reading, location, resources, settle) for location in locations]
+        opened = [source for source in found if source is not None]
         while True:
-            attempt = _Attempt(opened, folder, reading)
+            base, attempt = log.head_for_writing(), None
             try:
+                attempt = _Attempt(opened, folder, base, reading, is_scheduled=settle is not None)
                 appended = attempt.run(compute, progress)
                 break
-            except ConflictError:
-                attempt.appender.release()
+            except (ConflictError, DamagedError, OSError):
+                if attempt:
+                    attempt.appender.release()
+                # Another writer's commit can delete parts that this one is reading or writing.
+                if not (attempt.appender.overtaken if attempt else log.has_moved(base)):
+                    raise
             except InputError:
-                attempt.appender.abandon()
+                if attempt:
+                    attempt.appender.abandon()
                 raise
-    return attempt.report(appended, open_store(store, version=appended.version))
+    return attempt.report(appended, folder, len(found) - len(opened))
+
+
+def _open(
+    reading: Reading, location: Location, resources: ExitStack, settle: float | None
+) -> Source | None:
+    """None for an archive or an array file that is still being copied in."""
+    file = place(location)
+    if not settle or not isinstance(file, Path) or not file.is_file():
+        return reading.open(location, resources, settle or 0)
+    before, age = stamp(file), time.time() - file.stat().st_ctime
+    time.sleep(min(max(settle - age, 0), settle))
+    try:
+        return reading.open(location, resources) if stamp(file) == before else None
+    except InputError as error:
+        if age > STALLED_COPY_SECONDS or "cut short" not in str(error):
+            raise
+        return None
 
 
 @dataclass
@@ -98,9 +136,17 @@ class _Tally:
 
 
 class _Attempt:
-    def __init__(self, sources: list[Source], folder: Folder, reading: Reading) -> None:
+    def __init__(
+        self,
+        sources: list[Source],
+        folder: Folder,
+        base: Commit[StoreManifest],
+        reading: Reading,
+        *,
+        is_scheduled: bool,
+    ) -> None:
         self.sources, self.reading, self.tally = sources, reading, _Tally()
-        base = store_log(folder).head_for_writing()
+        self.is_scheduled = is_scheduled
         if base.manifest and base.manifest.format:
             self.example = f"each image of {folder}"
             self.format = reading.continued_format(base.manifest.format, folder)
@@ -108,24 +154,39 @@ class _Attempt:
             self.example, first = self._first_image()
             self.format = reading.new_format(self.example, first)
         job = checksum(f"{[source.location for source in sources]} {self.format}".encode())
-        self.appender = Appender(folder, base, self.format, job)
+        self.appender = Appender(folder, base, self.format, job, readmit=reading.readmit)
 
     def run(self, compute: Compute, progress: Progress) -> Appended:
         total = sum(map(len, self.sources))
         files = sum(len(source) for source in self.sources if source.needs_decoding)
         few = FEW_FILES if self.format.resize else FEW_SMALL_FILES
-        with compute.decoder(worth_processes=files > few) as runner:
+        folders = [
+            s.location for s in self.sources if not s.needs_decoding or place(s.location).is_dir()
+        ]
+        with compute.decoder(folders, worth_processes=files > few) as runner:
             progress("ingest", 0, total)
-            for _ in self._load(runner):
-                tally = self.tally
-                progress("ingest", tally.images + tally.passed_over + len(tally.bad), total)
+            try:
+                for _ in self._load(runner):
+                    tally = self.tally
+                    progress("ingest", tally.images + tally.passed_over + len(tally.bad), total)
+            except KeyboardInterrupt:
+                self.appender.checkpoint()
+                raise
         progress("ingest", total, total)
         self._check()
         labelling = self.reading.labelling
-        return self.appender.commit(relabel=bool(labelling.rule or labelling.pattern))
+        relabel = bool(labelling.rule or labelling.pattern or labelling.column)
+        # A job repeats its options every night, and must not undo `bigsub relabel` by that.
+        if self.is_scheduled and (labelling.pattern or labelling.rule in ("folder", "filename")):
+            relabel = False
+        return self.appender.commit(relabel=relabel, same_sources=self.is_scheduled)
 
-    def report(self, appended: Appended, store: Store) -> Ingested:
+    def report(self, appended: Appended, folder: Folder, unsettled: int) -> Ingested:
         tally = self.tally
+        store = open_store(folder.root, version=appended.version) if appended.version else None
+        if appended.barred and not self.is_scheduled:
+            forgotten = counted(appended.barred, "image has", "images have")
+            note(f"{forgotten} been forgotten, and will stay out unless you give --readmit.")
         for name, problem in tally.bad:
             note(f"Skipped {name}: {problem}.")
         for remark in (remark for source in self.sources for remark in source.remarks()):
@@ -137,11 +198,13 @@ class _Attempt:
             passed_over=tally.passed_over,
             relabelled=appended.relabelled,
             bad=[{"name": name, "problem": problem} for name, problem in tally.bad],
-            identical=_note_identical(store) if appended.added else 0,
-            n_images=len(store),
-            n_labels=store.n_labels,
+            identical=_note_identical(store) if store is not None and appended.added else 0,
+            forgotten=appended.barred,
+            left_for_later=unsettled + sum(source.n_unsettled for source in self.sources),
+            n_images=0 if store is None else len(store),
+            n_labels=0 if store is None else store.n_labels,
             image_shape=self.format.shape,
-            version=store.version,
+            version=appended.version,
         )
 
     def _first_image(self) -> tuple[str, ImageFormat]:
@@ -165,7 +228,9 @@ class _Attempt:
                         waiting.append((offer, stamps, np.flatnonzero(unseen)))
                         yield source.parcel(offer.start + np.flatnonzero(unseen))
 
-        task = methodcaller("load", self.format, self.example)
+        # Until a store has its size, the first image may be the misfit.
+        skip_misfits = self.reading.skip_bad and self.appender.has_images
+        task = methodcaller("load", self.format, self.example, skip_misfits=skip_misfits)
         for loaded in runner.map(task, parcels(), Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)):
             offer, stamps, sent = waiting.popleft()
             if loaded.bad and not self.reading.skip_bad:
@@ -191,7 +256,7 @@ class _Attempt:
 
     def _check(self) -> None:
         tally, pattern = self.tally, self.reading.label_pattern
-        if not tally.images and not self.appender.has_images:
+        if not tally.images and not self.appender.has_images and not self.is_scheduled:
             where = ", ".join(source.location for source in self.sources)
             others = tally.passed_over + len(tally.bad)
             found = f"none of its {counted(others, 'file')} is a readable image"
@@ -206,7 +271,8 @@ class _Attempt:
     def _note_labels(self) -> None:
         tally, labelling = self.tally, self.reading.labelling
         from_files = any(source.needs_decoding for source in self.sources)
-        if labelling.from_folders and from_files and len(tally.labels) == 1 and tally.images > 1:
+        has_one = len(tally.labels) == 1 and tally.images > 1
+        if labelling.from_folders and from_files and has_one:
             note(
                 f"All these images have one label, {min(tally.labels)}, after their folder. If the "
                 "person is in the file name, run this again with --labels filename."

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bigsub.errors import DamagedError, InputError
+from bigsub.ids import IdSet
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
 from bigsub.storage.folder import Folder
@@ -24,6 +25,9 @@ class StoreInfo:
     dtype: str
     resize: str | None
     equalize: bool
+    aligned: bool
+    #: How many images of each ingest are set aside.
+    set_aside: dict[int, int]
     n_parts: int
     bytes: int
     history: list[dict[str, Any]]
@@ -104,9 +108,13 @@ def _store_info(folder: Folder, version: int | None) -> StoreInfo:
             "time": c.time,
             "added": len(c.added),
             "relabelled": len(c.relabelled),
+            "forgotten": len(c.removed),
+            "set_aside": len(c.set_aside),
         }
         for c in store.history
     ]
+    manifest = store_log(folder).head().manifest
+    aside = IdSet.union(part.ids for part in (manifest.parts if manifest else ()) if part.aside)
     return StoreInfo(
         kind="store",
         version=store.version,
@@ -116,6 +124,8 @@ def _store_info(folder: Folder, version: int | None) -> StoreInfo:
         dtype=stored.dtype,
         resize=stored.resize,
         equalize=stored.equalize,
+        aligned=stored.aligned,
+        set_aside={c.version: len(c.added & aside) for c in store.history if c.added & aside},
         n_parts=len(store.rows.parts),
         bytes=folder.size(),
         history=history,
@@ -128,7 +138,7 @@ def _model_info(folder: Folder, number: int | None) -> ModelInfo:
     assert manifest is not None
     version = model.published if number is None else model.version(number)
     snapshot = version.snapshot if version else manifest.head
-    ahead = all(manifest.head.state != kept.snapshot.state for kept in manifest.versions)
+    ahead = manifest.head.state not in (None, *(kept.snapshot.state for kept in manifest.versions))
     return ModelInfo(
         kind="model",
         version=version.number if version else None,
@@ -142,7 +152,14 @@ def _model_info(folder: Folder, number: int | None) -> ModelInfo:
         checkpoint_samples=manifest.head.n_samples if ahead else None,
         bytes=folder.size(),
         history=[
-            {"version": kept.number, "time": kept.time, "n_samples": kept.snapshot.n_samples}
+            {
+                "version": kept.number,
+                "time": kept.time,
+                "n_samples": kept.snapshot.n_samples,
+                **kept.metrics,
+                "threshold": kept.threshold.distance if kept.threshold else None,
+                "published": kept.number == manifest.published,
+            }
             for kept in manifest.versions
         ],
     )

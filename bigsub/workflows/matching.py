@@ -1,13 +1,18 @@
 """Comparing features with a gallery."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
 
+from bigsub.errors import InputError
 from bigsub.methods.checks import check_choice
-from bigsub.storage.gallery import Gallery
-from bigsub.subspace.search import NOBODY, Matches, Metric, Points, nearest_means, nearest_people
+from bigsub.storage.model import Threshold
+from bigsub.subspace.search import NOBODY, Crowd, Matches, Metric, Points, nearest_people
 
 Classifier = Literal["neighbor", "mean"]
 
@@ -21,11 +26,39 @@ class Matcher:
         check_choice("--classifier", self.classifier, get_args(Classifier))
         check_choice("--metric", self.metric, get_args(Metric))
 
-    def match(
-        self, features: np.ndarray, digests: np.ndarray, gallery: Gallery, top: int
-    ) -> Matches:
+    @classmethod
+    def chosen(cls, classifier: str | None, metric: str | None, kept: Threshold | None) -> Matcher:
+        """What the user did not choose is as it was when the model's threshold was measured."""
+        usual = kept or cls()
+        return cls(classifier or usual.classifier, metric or usual.metric)  # type: ignore[arg-type]
+
+    def threshold(self, given: float | None, kept: Threshold | None) -> float | None:
+        if given is not None:
+            if not given >= 0:
+                raise InputError(f"--threshold must be a distance from 0 up, not {given}.")
+            return given if given < np.inf else None
+        if kept and (kept.classifier, kept.metric) != (self.classifier, self.metric):
+            raise InputError(
+                f"The model's threshold holds for --classifier {kept.classifier} and --metric "
+                f"{kept.metric}. With others, give --threshold too: inf accepts everyone."
+            )
+        return kept.distance if kept else None
+
+
+@dataclass(frozen=True)
+class Searcher:
+    matcher: Matcher
+    #: Blocks that can be gone through again and again.
+    gallery: Iterable[Points]
+    n_people: int
+
+    def match(self, features: np.ndarray, digests: np.ndarray, top: int) -> Matches:
         probes = Points(features, np.full(len(features), NOBODY), digests)
-        top = min(top, len(gallery.labels))
-        if self.classifier == "mean":
-            return nearest_means(probes, gallery.blocks(), len(gallery.labels), top, self.metric)
-        return nearest_people(probes, gallery.blocks(), top, self.metric)
+        top, metric = min(top, self.n_people), self.matcher.metric
+        if self.matcher.classifier == "mean":
+            return self._crowd.nearest(probes, top, metric)
+        return nearest_people(probes, self.gallery, top, metric)
+
+    @cached_property
+    def _crowd(self) -> Crowd:
+        return Crowd.of(self.gallery, self.n_people)

@@ -1,56 +1,135 @@
-"""Image files, prepared as a model's own images were."""
+"""Probe images, prepared as a model's own images were."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from PIL import Image, ImageOps
 
-from bigsub.dataset import ImageFormat
+from bigsub import places
+from bigsub.dataset import TEXT, ImageFormat
 from bigsub.errors import InputError
 from bigsub.notes import note
-from bigsub.places import Location
-from bigsub.sources import images
+from bigsub.places import Location, Place, place
+from bigsub.sources import alignment, images
+from bigsub.sources.arrays import ArrayData
+from bigsub.sources.conform import conformed
 from bigsub.sources.containers import Directory, is_hidden
 from bigsub.sources.image_files import MAX_FILE_BYTES
 
-
-def probe_files(locations: Iterable[Location]) -> Iterator[Path]:
-    """The files themselves, and the images in any folders."""
-    for path in map(Path, locations):
-        if not path.is_dir():
-            yield path
-            continue
-        entries = (entry for entry in Directory(path).entries() if not is_hidden(entry.name))
-        found = [Path(str(e.handle)) for e in entries if images.is_named_as_image(e.name)]
-        if not found:
-            raise InputError(f"{path} holds no image files.")
-        yield from found
+BLOCK_ROWS = 1024
+BLOCK_VALUES = 1 << 24
 
 
-def read_probe(path: Path, stored: ImageFormat) -> np.ndarray:
-    """One flat row."""
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    #: A file, the bytes of one, a Pillow image, or the pixels of one image.
+    source: Place | bytes | Image.Image | np.ndarray
+    positions: np.ndarray | None = None
+
+
+def as_probes(given: Any, stored: ImageFormat, align: Location | None = None) -> list[Probe]:
+    """From one image or several. A folder stands for the image files below it."""
+    if isinstance(given, str | os.PathLike | bytes | Image.Image) or _is_one_array(given, stored):
+        given = [given]
+    probes = []
+    for number, item in enumerate(given):
+        if isinstance(item, str | os.PathLike):
+            probes += [Probe(str(file), file) for file in _files(place(item))]
+        else:
+            source = item if isinstance(item, bytes | Image.Image) else np.asarray(item)
+            probes.append(Probe(f"image {number}", source))
+    if align is None:
+        return probes
+    if not stored.aligned:
+        raise InputError("The model's own images were not aligned. Leave out --align.")
+    found = alignment.read_positions(place(align), np.array([p.name for p in probes], TEXT))
+    return [replace(probe, positions=at) for probe, at in zip(probes, found, strict=True)]
+
+
+def probe_blocks(probes: list[Probe], stored: ImageFormat) -> Iterator[np.ndarray]:
+    step = min(max(BLOCK_VALUES // stored.n_features, 1), BLOCK_ROWS)
+    for start in range(0, len(probes), step):
+        yield np.stack([_row(probe, stored) for probe in probes[start : start + step]])
+
+
+def _is_one_array(given: Any, stored: ImageFormat) -> bool:
+    if not isinstance(given, np.ndarray) or given.dtype.kind not in "buif":
+        return False
+    if given.shape[1:] in (stored.shape, (stored.n_features,)):
+        return False
+    return given.ndim <= 2 or (given.ndim == 3 and given.shape[2] in (3, 4))
+
+
+def _files(where: Place) -> list[Place]:
+    if not isinstance(where, Path) or not where.is_dir():
+        return [where]
+    entries = (entry for entry in Directory(where).entries() if not is_hidden(entry.name))
+    if not (found := [Path(e.handle) for e in entries if images.is_named_as_image(e.name)]):
+        raise InputError(f"{where} holds no image files.")
+    return list(found)
+
+
+def _row(probe: Probe, stored: ImageFormat) -> np.ndarray:
+    source = probe.source
+    if isinstance(source, np.ndarray):
+        is_row = source.shape in (stored.shape, (stored.n_features,))
+        if not is_row and source.dtype == np.uint8 and source.ndim in (2, 3):
+            return _row(replace(probe, source=Image.fromarray(source)), stored)
+        if source.dtype.kind not in "buif" or not np.isfinite(source).all():
+            raise InputError(f"{probe.name} must hold finite numbers.")
+        if is_row and not stored.equalize and (source.dtype != np.uint8 or stored.white != 1):
+            return source.ravel()
+        data = ArrayData.of(source[None]).with_scale()
+        return conformed(data, stored, probe.name, "each image of the model").read()[0]
+
     if stored.white is None:
         raise InputError(
             "The model was fitted on values that run neither from 0 to 255 nor from 0 to 1, so "
             "image files cannot be compared with them. Give it arrays on its own scale."
         )
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise images.NoImageError
-        image = images.decode(path.name, path.read_bytes())
+        return _prepared(_decoded(source), probe, stored).ravel()
     except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+        raise InputError(f"{probe.name} cannot be read: {error.strerror or error}.") from None
     except images.NoImageError:
-        raise InputError(f"{path} is not an image.") from None
+        raise InputError(f"{probe.name} is not an image.") from None
     except images.BadImageError as error:
-        raise InputError(f"{path} cannot be read: {error}.") from None
+        raise InputError(f"{probe.name} cannot be read: {error}.") from None
 
+
+def _decoded(source: Place | bytes | Image.Image) -> Image.Image:
+    if isinstance(source, Image.Image):
+        return images.plain(ImageOps.exif_transpose(source))
+    if isinstance(source, bytes):
+        return images.decode("", source)
+    if places.size(source) > MAX_FILE_BYTES:
+        raise images.NoImageError
+    return images.decode(source.name, source.read_bytes())
+
+
+def _prepared(image: Image.Image, probe: Probe, stored: ImageFormat) -> np.ndarray:
     size = f"{image.height}x{image.width}"
-    if len(stored.shape) == 1:
+    if probe.positions is not None:
+        image = alignment.aligned(image, probe.positions, stored.shape)
+    elif len(stored.shape) == 1:
         if image.height * image.width != stored.n_features:
-            raise InputError(f"{path} is {size}, and the model takes {stored.n_features} pixels.")
-    elif not stored.resize and (image.height, image.width) != stored.shape[:2]:
-        note(f"{path} is {size}, so it was brought to the model's {stored.size}.")
-        stored = replace(stored, resize="crop")
-    return images.prepare(image, stored).ravel()
+            raise InputError(
+                f"{probe.name} is {size}, and the model takes {stored.n_features} pixels."
+            )
+    elif (image.height, image.width) != stored.shape[:2]:
+        if stored.aligned:
+            raise InputError(
+                f"The model's images were aligned, and {probe.name} is no {stored.size} crop. "
+                "Align it first, or give --align."
+            )
+        if not stored.resize:
+            note(f"{probe.name} is {size}, so it was brought to the model's {stored.size}.")
+            stored = replace(stored, resize="crop")
+    return images.prepare(image, stored)

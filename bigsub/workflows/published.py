@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from bigsub.dataset import Dataset, ImageFormat
 from bigsub.engine.data import Data, Opened, open_data, open_pinned
@@ -22,6 +19,7 @@ from bigsub.progress import Progress
 from bigsub.sources.conform import conformed
 from bigsub.storage.folder import Folder
 from bigsub.storage.gallery import Gallery, find_gallery, gallery_key, write_gallery
+from bigsub.storage.groups import checksum
 from bigsub.storage.model import Model, Version
 
 
@@ -33,7 +31,10 @@ class Published:
 
     @classmethod
     def open(cls, location: Location, number: int | None = None) -> Published:
-        model = Model(location)
+        return cls.of(Model(location), number)
+
+    @classmethod
+    def of(cls, model: Model, number: int | None = None) -> Published:
         version = model.version(number)
         kind = method_named(version.snapshot.method).projection
         projection: Projection = model.objects.read(version.projection, kind)
@@ -52,11 +53,24 @@ class Published:
         """The rows, with the preprocessing that the model's own images had."""
         return conformed(opened.rows, self.format, opened.path, f"each image of {self.folder}")
 
-    def gallery(self, data: Location | Data | None, runner: Runner, progress: Progress) -> Gallery:
-        """The features of `data`, or of the training images: projected once, then kept."""
-        opened = self._training_data() if data is None else self.open_data(data)
-        key = gallery_key(self.version.projection, opened.identity())
-        folder = self.folder
+    def gallery_data(self, data: Location | Data | None) -> Opened:
+        """`data`, or the training images."""
+        if data is not None:
+            return self.open_data(data)
+        if self.version.snapshot.pin is None:
+            raise InputError(f"{self.folder} was fitted on data in memory. Give --gallery.")
+        opened = open_pinned(self.version.snapshot.pin, self.folder)
+        if not len(opened.rows):
+            raise InputError(
+                f"All the images of {self.folder} have been forgotten. Give --gallery."
+            )
+        return opened
+
+    def gallery(self, opened: Opened, runner: Runner, progress: Progress) -> Gallery:
+        """The features of those rows: projected once, then kept."""
+        # A kernel model's features change when some of its images are forgotten.
+        identity = checksum(f"{opened.identity()} {self.projection.needs}".encode())
+        key, folder = gallery_key(self.version.projection, identity), self.folder
         if found := find_gallery(folder, key):
             try:
                 return found.loaded()
@@ -65,16 +79,11 @@ class Published:
                     folder.delete(key)
         if not folder.is_writable():
             folder = Folder.at(runner.enter_context(tempfile.TemporaryDirectory()))
-        rows = self.rows_of(opened)
+        return projected_gallery(
+            self.projection, Job(self.rows_of(opened), runner, progress=progress), folder, key
+        )
 
-        def features() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            job = Job(rows, runner, progress=progress)
-            for run in project(self.projection, job, stage="gallery", digests=True):
-                yield run.values, run.digests
 
-        return write_gallery(folder, key, rows, features()).loaded()
-
-    def _training_data(self) -> Opened:
-        if self.version.snapshot.pin is None:
-            raise InputError(f"{self.folder} was fitted on data in memory. Give --gallery.")
-        return open_pinned(self.version.snapshot.pin, self.folder)
+def projected_gallery(projection: Projection, job: Job, folder: Folder, key: str) -> Gallery:
+    runs = project(projection, job, stage="gallery", digests=True)
+    return write_gallery(folder, key, job.data, ((run.values, run.digests) for run in runs))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from bigsub.dataset import MAX_PIXELS, ImageFormat
 from bigsub.errors import InputError
@@ -30,12 +30,12 @@ from bigsub.storage.log import kind_of
 class Reading:
     """The options of `bigsub ingest`, under the same names."""
 
-    size: str | tuple[int, int] | None = None
+    size: str | int | tuple[int, int] | None = None
     stretch: bool = False
     color: bool = False
     equalize: bool = False
-    align: str | Path | None = None
-    labels: str | Path | None = None
+    align: Any = None
+    labels: Any = None
     label_pattern: str | None = None
     label_column: str | int | None = None
     drop: Sequence[str | int] = ()
@@ -46,6 +46,7 @@ class Reading:
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     skip_bad: bool = False
+    readmit: bool = False
 
     def __post_init__(self) -> None:
         check_choice("--order", self.order or "row", ("row", "column"))
@@ -60,7 +61,8 @@ class Reading:
         rule, column = (None if v is None else str(v) for v in (self.labels, self.label_column))
         return Labelling(rule, self.label_pattern, column)
 
-    def open(self, location: Location, resources: ExitStack) -> Source:
+    def open(self, location: Location, resources: ExitStack, settle: float = 0) -> Source:
+        """Files that have not been still for `settle` seconds are left out."""
         path = place(location)
         if not path.exists():
             raise InputError(f"There is no {location}. Check the path.")
@@ -78,7 +80,7 @@ class Reading:
         if is_array_file(path):
             data, remarks = open_array_file(path, self._arrangement, self.labelling)
             return ArrayRows(path, data, str(self._arrangement), remarks, {})
-        selection = Selection(_several(self.include), _several(self.exclude))
+        selection = Selection(several(self.include), several(self.exclude), settle)
         align = None if self.align is None else place(self.align)
         return ImageFiles(
             str(path), open_container(path, resources), selection, self.labelling, align
@@ -140,7 +142,7 @@ class Reading:
         )
 
     def _table(self, path: Place) -> Source:
-        table = read_table(path, self.labelling, _several(self.drop))
+        table = read_table(path, self.labelling, several(self.drop))
         if table.problems and not self.skip_bad:
             raise incomplete(path, table.problems)
         data, _ = shaped(table.values, path.name, self._arrangement, is_matlab=False)
@@ -151,7 +153,7 @@ class Reading:
         return ArrayRows(path, data, how, table.remarks, table.problems)
 
 
-def parse_size(size: str | tuple[int, int], option: str = "--size") -> tuple[int, int]:
+def parse_size(size: str | int | tuple[int, int], option: str = "--size") -> tuple[int, int]:
     text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
     if not (found := re.fullmatch(r"\s*([1-9]\d*)\s*(?:[xX×*,]\s*([1-9]\d*)\s*)?", text)):
         raise InputError(f"{option} takes a height and a width, such as 112x92, not {text!r}.")
@@ -161,5 +163,5 @@ def parse_size(size: str | tuple[int, int], option: str = "--size") -> tuple[int
     return height, width
 
 
-def _several(given: Sequence[str | int] | int) -> list[str]:
+def several(given: Sequence[str | int] | int) -> list[str]:
     return [str(one) for one in ([given] if isinstance(given, str | int) else given)]

@@ -7,7 +7,7 @@ import numpy as np
 from bigsub.dataset import UNLABELLED, numbered
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
-from bigsub.methods.checks import check_count
+from bigsub.methods.checks import check_count, check_share
 from bigsub.notes import counted, note
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
@@ -43,8 +43,7 @@ def split(
         raise InputError("Give either --per-label N or --fraction F, the share to train on.")
     check_count("--per-label", per_label)
     check_count("--seed", seed, least=0)
-    if fraction is not None and not 0 < fraction < 1:
-        raise InputError(f"--fraction must lie between 0 and 1, not {fraction}.")
+    check_share("--fraction", fraction)
     source, folders = open_store(store), (Folder.at(train), Folder.at(test))
     if folders[0] == folders[1]:
         raise InputError("TRAIN and TEST must be two different folders.")

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from bigsub.subspace.search import NOBODY, Points, nearest_means, nearest_people
+from bigsub.subspace.search import NOBODY, Points, nearest_people
 
 
 @pytest.fixture

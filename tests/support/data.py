@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import scipy.io
 from PIL import Image
 
+import bigsub
 from bigsub.sources.synthetic import synthetic_faces
 
 
@@ -82,3 +84,10 @@ def read_table(real, name):
     [path] = (path for path in (real / "uci").iterdir() if name in path.name.lower())
     table = pd.read_csv(path, header=None, na_values="?").dropna()
     return table.iloc[:, int(name == "breast") : -1].to_numpy("f8"), table.iloc[:, -1].to_numpy()
+
+
+def store_of(store, images, labels):
+    """Make a store of these images, or add them to it."""
+    name = f"rows-{zlib.crc32(images.tobytes())}.npz"
+    np.savez(name, images=images, labels=np.asarray(labels, str))
+    return bigsub.ingest(name, store)

@@ -1,0 +1,155 @@
+"""Changing the rows that a store holds: erasing, relabelling, setting aside and compacting."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bigsub.errors import ConflictError, DamagedError, InputError
+from bigsub.ids import IdSet
+from bigsub.storage import append
+from bigsub.storage.draft import Draft
+from bigsub.storage.folder import Folder, new_id
+from bigsub.storage.groups import Group, GroupWriter
+from bigsub.storage.log import Commit
+from bigsub.storage.manifest import Change, Part, StoreManifest, part_key, store_log
+from bigsub.storage.parts import Batch, open_part, read_part, write_part
+
+#: Small parts are joined once so many lie side by side.
+LEAST_JOINED = 8
+#: What no manifest lists, and no ingest has touched for this long, was left by a killed one.
+LEFTOVER_SECONDS = 24 * 3600
+
+
+def erase(folder: Folder, ids: IdSet, *, bar: bool = True) -> Change:
+    """Remove rows, and with them all that unfinished writers have left, which may hold copies."""
+
+    def edit(draft: Draft) -> StoreManifest:
+        marks: dict[str, list[np.ndarray]] = {"keys": [], "stamps": []}
+        for part, gone in _holding(draft, ids):
+            for name, found in marks.items():
+                found.append(open_part(folder, part.id)[name][:][gone])
+            draft.remove(part, gone)
+        manifest = replace(draft.manifest(), staged=())
+        if not marks["keys"] or not bar:
+            return manifest
+        for old in (Group(folder, f"erased/{name}") for name in manifest.erased):
+            marks["keys"].append(np.tile(old["hashes"][:][:, None], 2))
+            marks["stamps"].append(old["stamps"][:])
+        writer = GroupWriter(folder, f"erased/{(name := new_id())}")
+        # The first half of a key is the hash of the content alone.
+        writer.add("hashes", np.unique(np.concatenate(marks["keys"])[:, 0]))
+        writer.add("stamps", np.concatenate(marks["stamps"]))
+        writer.finish()
+        return replace(manifest, erased=(name,))
+
+    return _rewrite(folder, edit, leftover_age=0)
+
+
+def relabel(folder: Folder, ids: IdSet, label: str) -> Change:
+    def edit(draft: Draft) -> StoreManifest:
+        for part, chosen in _holding(draft, ids):
+            batch = draft.read(part.id)
+            if (changed := chosen & (batch.labels != label)).any():
+                draft.correct(
+                    part, replace(batch, labels=np.where(changed, label, batch.labels)), changed
+                )
+        return draft.manifest()
+
+    return _rewrite(folder, edit)
+
+
+def set_aside(folder: Folder, ids: IdSet, *, aside: bool = True) -> Change:
+    def edit(draft: Draft) -> StoreManifest:
+        for part, chosen in _holding(draft, ids):
+            if part.aside != aside:
+                (draft.set_aside if aside else draft.restore)(part, chosen)
+        return draft.manifest()
+
+    return _rewrite(folder, edit)
+
+
+def compact(folder: Folder, least: int = LEAST_JOINED) -> None:
+    """Join small parts, and delete leftovers. Rows keep their ids, and the store its version."""
+
+    def edit(draft: Draft) -> StoreManifest:
+        row_bytes = draft.base.format.row_bytes if draft.base.format else 1
+        room = min(append.PART_BYTES // row_bytes, append.PART_ROWS)
+        groups: list[list[Part]] = [[]]
+        for part in draft.base.live_parts():
+            if sum(len(held.ids) for held in (*groups[-1], part)) > room:
+                groups.append([])
+            groups[-1].append(part)
+        for number, group in enumerate(groups, 1):
+            if len(group) >= (least if number == len(groups) else 2):
+                draft.join(group)
+        staged = draft.base.staged
+        recent = {
+            part.job for part in staged if not _is_old(folder, part_key(part.id), LEFTOVER_SECONDS)
+        }
+        return replace(draft.manifest(), staged=tuple(p for p in staged if p.job in recent))
+
+    _rewrite(folder, edit, leftover_age=LEFTOVER_SECONDS)
+
+
+def _holding(draft: Draft, ids: IdSet) -> Iterator[tuple[Part, np.ndarray]]:
+    for part in draft.base.parts:
+        if shared := part.ids & ids:
+            yield part, np.isin(part.ids.array(), shared.array())
+
+
+def _rewrite(
+    folder: Folder, edit: Callable[[Draft], StoreManifest], leftover_age: float | None = None
+) -> Change:
+    """Commit what `edit` makes of the store. If another writer gets in first, start again."""
+    log = store_log(folder)
+    while True:
+        base, written = log.head(), set[str]()
+        if base.manifest is None:
+            raise InputError(f"There is no store at {folder}.")
+        draft = Draft(base.manifest, partial(read_part, folder), partial(_write, folder, written))
+        try:
+            after = edit(draft)
+            doomed = base.manifest.keys() | _leftovers(folder, base, leftover_age)
+            if (doomed := doomed - after.keys()) or after != base.manifest:
+                # From here on the parts may be committed, whatever is raised.
+                drafted, written = written, set()
+                try:
+                    log.commit(base, after, doomed)
+                except ConflictError:
+                    written = drafted
+                    raise
+            return draft.change
+        except (ConflictError, DamagedError, FileNotFoundError):
+            if not log.has_moved(base):
+                raise
+        finally:
+            for key in written:
+                folder.delete(key)
+
+
+def _write(folder: Folder, written: set[str], batch: Batch) -> str:
+    written.add(part_key(part_id := write_part(folder, batch)))
+    return part_id
+
+
+def _leftovers(folder: Folder, base: Commit[StoreManifest], age: float | None) -> set[str]:
+    if age is None or base.manifest is None:
+        return set()
+    keys = {
+        f"{kind}/{name}" for kind in ("parts", "erased", "manifests") for name in folder.list(kind)
+    }
+    keys -= {*base.manifest.keys(), f"manifests/{base.manifest_id}.json"}
+    # A writer that was killed after its commit has not deleted what that commit condemned.
+    condemned = (
+        store_log(folder).discarded(max(base.number - 20, 0), base.number) if keys else set()
+    )
+    return {key for key in keys if not age or key in condemned or _is_old(folder, key, age)}
+
+
+def _is_old(folder: Folder, key: str, age: float) -> bool:
+    return folder.changed(key) < time.time() - age

@@ -1,0 +1,93 @@
+"""Whether a new batch, and the model that it leads to, may be published."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigsub.dataset import Dataset, numbered, pixel_digests
+from bigsub.engine.job import Job
+from bigsub.engine.runner import Runner
+from bigsub.ids import IdSet
+from bigsub.storage.gallery import Gallery
+from bigsub.subspace.search import Points, nearest_people
+from bigsub.workflows.job_file import Gate
+from bigsub.workflows.published import Published
+from bigsub.workflows.scoring import Scores, score
+
+USUAL_MAX_DROP = 0.05
+#: By default a batch may agree with its labels this much less often than held-out images do. New
+#: people have fewer images to be matched with.
+KNOWN_SHARE, NEW_SHARE = 0.7, 0.3
+#: ... and it fails only if it falls short by more than chance would explain.
+SIGNIFICANCE = 0.01
+MOST_CHECKED_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of `checked` images, how many lie nearest to another with their label."""
+
+    checked: int
+    agreed: int
+
+    @classmethod
+    def of(cls, agrees: np.ndarray) -> Agreement:
+        return cls(len(agrees), int(agrees.sum()))
+
+    def falls_short(self, least: float, usual: float | None) -> bool:
+        from scipy.special import bdtr
+
+        is_clear = usual is None or bdtr(self.agreed, self.checked, min(usual, 0.95)) < SIGNIFICANCE
+        return bool(self.agreed < least * self.checked and is_clear)
+
+
+def check_batch(
+    gate: Gate, published: Published, gallery: Gallery, batch: Dataset, usual: float, runner: Runner
+) -> tuple[Agreement, list[str]]:
+    """Whether a batch's labels are believable, given the `usual` accuracy; and if not, why."""
+    batch = batch.sampled(MOST_CHECKED_ROWS)
+    scores = score(published.projection, Job(batch, runner), gallery, gate.matcher, 1)
+    known, failures = Agreement.of(scores.right[scores.scored]), []
+    by_default = gate.min_agreement is None
+    least = KNOWN_SHARE * usual if gate.min_agreement is None else gate.min_agreement
+    if known.falls_short(least, usual if by_default else None):
+        failures.append(
+            f"only {known.agreed} of {known.checked} new images of known people match their labels"
+        )
+    new = _among_new_people(gate, published, batch, scores)
+    if new.falls_short(least * NEW_SHARE / KNOWN_SHARE, usual / 2):
+        failures.append(f"only {new.agreed} of {new.checked} images of new people match each other")
+    return known, failures
+
+
+def check_model(gate: Gate, new: Scores, old: Scores | None) -> tuple[float | None, list[str]]:
+    """The drop in accuracy on the images that both versions can score, and any failures."""
+    drop, failures, accuracy = None, [], new.accuracy
+    if gate.min_accuracy is not None and (accuracy or 0) < gate.min_accuracy:
+        failures.append(f"the accuracy is {accuracy or 0:.1%}, below {gate.min_accuracy:.1%}")
+    if old is not None and (both := old.scored & new.scored).any():
+        drop = float((int(old.right[both].sum()) - int(new.right[both].sum())) / both.sum())
+        most = USUAL_MAX_DROP if gate.max_drop is None else gate.max_drop
+        if drop > most:
+            failures.append(f"the accuracy drops by {drop:.1%}, more than {most:.1%}")
+    return drop, failures
+
+
+def _among_new_people(
+    gate: Gate, published: Published, batch: Dataset, scores: Scores
+) -> Agreement:
+    new = np.flatnonzero(scores.strangers)
+    people = numbered(scores.labels[new])[1]
+    has_company = np.bincount(people)[people] > 1
+    if not has_company.any():
+        return Agreement(0, 0)
+    rows = batch.select(IdSet.of(batch.ids.array()[new]))
+    parts = [
+        (published.projection.apply(block), pixel_digests(block)) for block in rows.blocks(256)
+    ]
+    features, digests = map(np.concatenate, zip(*parts, strict=True))
+    points = Points(features, people, digests)
+    nearest = nearest_people(points, [points], 1, gate.matcher.metric).people[:, 0]
+    return Agreement.of((nearest == people)[has_company])

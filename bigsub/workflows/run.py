@@ -1,0 +1,107 @@
+"""`bigsub run`: ingest, retrain, gate, publish and prune, as a job file says."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from bigsub.engine.data import open_data
+from bigsub.errors import BigsubError, InputError
+from bigsub.places import Location, is_url, place
+from bigsub.progress import Progress, silent
+from bigsub.storage import editing
+from bigsub.storage.folder import Folder
+from bigsub.storage.manifest import now
+from bigsub.storage.model import Model
+from bigsub.storage.store import open_store
+from bigsub.workflows.fitting import Fitting
+from bigsub.workflows.ingest import Ingested, ingest
+from bigsub.workflows.job_file import JobFile, read_job
+from bigsub.workflows.outputs import replacing
+from bigsub.workflows.retraining import Outcome, Retraining
+
+
+@dataclass
+class Ran(Outcome):
+    status: Literal["published", "unchanged", "gate_failed"] = "unchanged"
+    added: int = 0
+    relabelled: int = 0
+    #: Files that could not be read, and files that were still being written.
+    bad: list[dict[str, str]] = field(default_factory=list)
+    left_for_later: int = 0
+    #: The published version, and its images.
+    version: int | None = None
+    n_samples: int = 0
+    pruned_versions: int = 0
+    time: str = ""
+    seconds: float = 0.0
+
+
+def run(job: Location, *, progress: Progress = silent) -> Ran:
+    """Carry out a job file. It is safe to run again at any time, also after a kill."""
+    started, settings = time.monotonic(), read_job(job)
+    _check(settings)
+    try:
+        result = replace(_run(settings, progress), time=now())
+    except (BigsubError, OSError) as error:
+        with suppress(OSError):
+            _write_metrics(settings, {"status": "error", "error": str(error), "time": now()})
+        raise
+    result.seconds = time.monotonic() - started
+    _write_metrics(settings, result)
+    return result
+
+
+def _check(job: JobFile) -> None:
+    for name in filter(None, [*job.sources, job.fit.constraints, job.ingest.align]):
+        if not place(name).exists():
+            raise InputError(f"There is no {name}. Paths in a job file start from its own folder.")
+    if any(name and is_url(name) for name in (job.metrics, job.report)):
+        raise InputError("metrics and report must be files on this machine.")
+    if job.report and not job.report.lower().endswith((".html", ".htm")):
+        raise InputError("The name of the report must end in .html.")
+    if job.test and open_data(job.test, may_be_empty=True).path == Folder.at(job.store).root:
+        raise InputError("`test` must be another store than the one that is trained on.")
+    if Model(job.model, writing=True).manifest:
+        Fitting(job.store, job.model, job.fit.method, job.fit.settings)
+
+
+def _run(job: JobFile, progress: Progress) -> Ran:
+    taken: Ingested | None = None
+    if job.sources:
+        compute = replace(job.compute, slurm=None)
+        options = {"compute": compute, "progress": progress, "settle": job.settle_seconds}
+        taken = ingest(job.sources, job.store, job.ingest, **options)
+    result = Ran()
+    if not job.sources or (taken and taken.version):
+        store = open_store(job.store)
+        with job.compute.runner(store.rows, places=[job.model]) as runner:
+            result = Ran(**vars(Retraining(job, store, runner, progress).carry_out()))
+        editing.compact(store.rows.folder)
+    if taken:
+        result.added, result.relabelled = taken.added, taken.relabelled
+        result.bad, result.left_for_later = taken.bad, taken.left_for_later
+    result.status = (
+        "gate_failed" if result.failures else "published" if result.published else "unchanged"
+    )
+
+    model = Model(job.model, writing=True)
+    result.pruned_versions = model.prune(job.keep_versions)
+    if version := model.published:
+        result.version, result.n_samples = version.number, version.snapshot.n_samples
+        if job.report and (result.published or not Path(job.report).exists()):
+            from bigsub.workflows.report import report
+
+            compute = replace(job.compute, slurm=None)
+            report(job.model, job.report, test=job.test, overwrite=True, compute=compute)
+    return result
+
+
+def _write_metrics(job: JobFile, metrics: object) -> None:
+    with replacing(Path(str(job.metrics))) as draft:
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")

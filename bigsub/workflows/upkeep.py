@@ -1,0 +1,79 @@
+"""`bigsub relabel`, `restore`, `rollback` and `clean`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bigsub.errors import InputError
+from bigsub.methods.checks import check_count
+from bigsub.places import Location
+from bigsub.storage import editing
+from bigsub.storage.folder import Folder
+from bigsub.storage.log import kind_of
+from bigsub.storage.model import Model
+from bigsub.storage.store import open_store
+from bigsub.workflows.choosing import Choice, check_known, choose
+from bigsub.workflows.reading import several
+
+
+@dataclass(frozen=True)
+class Changed:
+    changed: int
+    version: int
+
+
+@dataclass(frozen=True)
+class RolledBack:
+    version: int
+    previous: int
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    kind: str
+    freed_bytes: int
+    pruned_versions: int
+
+
+def relabel(
+    store: Location, to: str, *, label: str | Sequence[str] = (), name: str | Sequence[str] = ()
+) -> Changed:
+    """Give the label `to` to the images that have one of these labels or names."""
+    choice, folder = Choice(several(label), several(name)), Folder.at(store)
+    if not choice.labels and not choice.names:
+        raise InputError("Say which images to relabel: --name or --label.")
+    check_known([chosen := choose(folder, choice)])
+    change = editing.relabel(folder, chosen.ids, str(to))
+    return Changed(len(change.relabelled), open_store(store).version)
+
+
+def restore(store: Location, ingest: int | Sequence[int]) -> Changed:
+    """Bring back the images of these ingests, which a gate has set aside."""
+    folder = Folder.at(store)
+    chosen = choose(folder, Choice(ingests=list(map(int, several(ingest)))))
+    if not (change := editing.set_aside(folder, chosen.ids, aside=False)).added:
+        raise InputError(f"No image of that ingest is set aside. `bigsub info {store}` lists them.")
+    return Changed(len(change.added), change.version)
+
+
+def rollback(model: Location, version: int) -> RolledBack:
+    """Publish a kept version again. It stays until a fit has something new."""
+    opened = Model(model, writing=True)
+    previous = opened.version().number
+    opened.roll_back(version)
+    return RolledBack(version, previous)
+
+
+def clean(path: Location, *, keep: int | None = None) -> Cleaned:
+    """Join a store's small parts, or prune a model to `keep` versions, and delete leftovers."""
+    check_count("--keep", keep)
+    folder, pruned = Folder.at(path), 0
+    if (kind := kind_of(folder)) is None:
+        raise InputError(f"There is no store or model at {folder}.")
+    before = folder.size()
+    if kind == "model":
+        pruned = Model(path, writing=True).prune(keep)
+    elif keep:
+        raise InputError("--keep is for models. A store's old versions take no room.")
+    else:
+        editing.compact(folder, least=2)
+    return Cleaned(kind, max(before - folder.size(), 0), pruned)

@@ -1,0 +1,77 @@
+"""Moto's S3 server on loopback, with requests that can be made to fail."""
+
+import http.client
+import io
+import logging
+import socket
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from moto.moto_server.werkzeug_app import create_backend_app
+from werkzeug.serving import make_server
+from werkzeug.wrappers import Request, Response
+
+BUCKET = "faces"
+SECRET = "dummy-secret-for-loopback"
+#: An error answer, a request that is lost, and one that is carried out but whose answer is lost.
+FAULTS = ("error", "lost request", "lost answer")
+
+
+class S3Server:
+    def __init__(self) -> None:
+        #: One is taken by each request whose method and path contain its text.
+        self.faults: deque[tuple[str, str]] = deque()
+        self.n_broken = 0
+        #: The content of each commit record whose put succeeded, by path.
+        self.commits: dict[str, bytes] = {}
+        self._moto, self._lock = create_backend_app("s3"), threading.Lock()
+        self.server = make_server("127.0.0.1", 0, self._answer, threaded=True)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.server.port}",
+            "AWS_ACCESS_KEY_ID": "dummy-key",
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_PROXY": "127.0.0.1",
+        }
+
+    def _answer(self, environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
+        request, fault = Request(environ), None
+        body = request.get_data()
+        # Moto's conditional put is atomic only if requests take turns.
+        with self._lock:
+            if self.faults and self.faults[0][1] in f"{request.method} {request.path}":
+                fault, self.n_broken = self.faults.popleft()[0], self.n_broken + 1
+            response = Response(status=503)
+            if fault in (None, "lost answer"):
+                environ = environ | {"wsgi.input": io.BytesIO(body), "werkzeug.request": None}
+                response = Response.from_app(self._moto, environ, buffered=True)
+            if (
+                request.method == "PUT"
+                and "/commits/" in request.path
+                and response.status_code == 200
+            ):
+                self.commits.setdefault(request.path, body)
+        if fault in ("lost request", "lost answer"):
+            environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
+        return response(environ, start)
+
+
+@contextmanager
+def s3_server() -> Iterator[S3Server]:
+    logging.getLogger("werkzeug").setLevel(logging.CRITICAL)
+    s3 = S3Server()
+    threading.Thread(target=s3.server.serve_forever, daemon=True).start()
+    try:
+        connection = http.client.HTTPConnection("127.0.0.1", s3.server.port)
+        connection.request("PUT", f"/{BUCKET}")
+        connection.getresponse().read()
+        yield s3
+    finally:
+        s3.server.shutdown()

@@ -1,0 +1,124 @@
+import pickle
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import bigsub
+from bigsub.engine.data import open_data
+from bigsub.places import place
+from pipelines import faults as fault_run
+from pipelines.sandbox.processes import Processes
+from pipelines.sandbox.s3 import FAULTS, SECRET
+from tests.support.data import faces, pixels, store_of, write_images
+
+ROWS, LABELS = pixels(400), np.arange(400) % 20
+
+
+def upload(*names):
+    for name in map(Path, names):
+        for path in [name] if name.is_file() else filter(Path.is_file, name.rglob("*")):
+            place(f"s3://faces/{path}").write_bytes(path.read_bytes())
+
+
+def test_every_method_gives_its_local_result(cli, s3, small_steps, monkeypatch):
+    monkeypatch.setattr("bigsub.storage.append.PART_ROWS", 200)
+    monkeypatch.setattr("bigsub.storage.pacing.LEAST_SECONDS", 1)
+    monkeypatch.setattr("bigsub.methods.shelves.MOST_PAGE_SLOTS", 8)
+    monkeypatch.setattr("bigsub.methods.shelves.MOST_SHELF_ROWS", 200)
+    ways = ["pca", "pca --schedule stream", "kpca", "kpca --landmarks 60", "fisher", "icdca"]
+    for store in ("store", "s3://faces/store"):
+        store_of(store, ROWS, LABELS)
+    with Processes(2) as cluster:
+        for number, way in enumerate(ways):
+            options = "-k", 4, "--spare", 4, "--block-size", 32, "--method", *way.split()
+            remote, where = f"s3://faces/m{number}", ("--scheduler", cluster.address)
+            cli("fit", "store", f"m{number}", *options)
+            cli("fit", "s3://faces/store", remote, *options, *where)
+            here, there = (
+                bigsub.load(model).transform(ROWS[:9]) for model in (f"m{number}", remote)
+            )
+            assert_array_equal(there, here)
+        accuracy = cli.json("evaluate", remote, "s3://faces/store", *where)["accuracy"]
+    assert accuracy == cli.json("evaluate", f"m{number}", "store")["accuracy"]
+
+
+def test_sources_in_a_bucket(cli, s3):
+    images, labels = faces(3, 2)
+    write_images("in", images, labels)
+    shutil.make_archive("in", "zip", "in")
+    np.save("x.npy", images)
+    cli("ingest", "in", "local")
+    for out in ("x.h5", "x.zarr", "x.npz"):
+        cli("export", "local", out)
+    upload(*(names := ["in", "in.zip", "x.npy", "x.h5", "x.zarr", "x.npz"]))
+    for number, name in enumerate(names):
+        cli("ingest", f"s3://faces/{name}", f"store{number}")
+        assert_array_equal(bigsub.open_store(f"store{number}").images, images)
+        assert cli.json("ingest", f"s3://faces/{name}", f"store{number}")["added"] == 0
+    assert cli.json("fit", "s3://faces/x.zarr", "model")["n_samples"] == 6
+
+
+def test_no_credential_enters_a_task_a_file_or_a_message(cli, s3, monkeypatch):
+    store_of("s3://faces/store", ROWS, LABELS)
+    cli("export", "s3://faces/store", "x.zarr")
+    upload("x.zarr")
+    for data in ("s3://faces/store", "s3://faces/x.zarr"):
+        task = pickle.dumps(open_data(data).rows)
+        assert b"dummy" not in task
+        assert_array_equal(pickle.loads(task).read(), ROWS.reshape(400, -1))
+    cli("fit", "s3://faces/store", "s3://faces/model", "-k", 3)
+    assert not any(b"dummy" in file.read_bytes() for file, *_ in place("s3://faces").files())
+    assert SECRET not in cli.error("info", f"s3://dummy-key:{SECRET}@faces/store")
+    assert "no bucket s3://absent" in cli.error("info", "s3://absent/store")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    assert "needs AWS_ACCESS_KEY_ID" in cli.error("info", "s3://faces/store")
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_passing_errors_are_retried_and_a_commit_is_made_once(s3, fault):
+    s3.faults.extend(
+        (fault, where) for where in ("PUT /faces/store/parts", "PUT /faces/store/commits")
+    )
+    assert store_of("s3://faces/store", ROWS, LABELS).version == 1
+    s3.faults.extend([(fault, "/images/c/")] * 2)
+    assert_array_equal(bigsub.open_store("s3://faces/store").images, ROWS)
+    assert (s3.n_broken, len(s3.commits)) == (4, 1)
+
+
+def test_retries_have_a_bound(cli, s3, monkeypatch):
+    monkeypatch.setattr("bigsub.remote.RETRIES", 1)
+    s3.faults.extend([("error", "")] * 100)
+    assert "cannot be reached" in cli.error("info", "s3://faces/store")
+    assert s3.n_broken == 2
+
+
+@pytest.mark.parametrize("store", ["store", "s3://faces/store"])
+def test_four_racing_writers_lose_and_duplicate_nothing(s3, store):
+    for number in range(5):
+        np.save(f"{number}.npy", ROWS[80 * number :][:80])
+
+    def write(number):
+        return sum(bigsub.ingest(f"{n}.npy", store).added for n in (number, 4, (number + 1) % 4))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(write, range(4))) == 400
+    held = bigsub.open_store(store)
+    assert sorted(map(bytes, np.asarray(held.images))) == sorted(map(bytes, ROWS))
+    bigsub.verify(store)
+
+
+def test_forgetting_in_a_bucket(s3):
+    store_of("s3://faces/store", ROWS, np.where(LABELS == 3, "Zelda", LABELS))
+    bigsub.fit("s3://faces/store", "s3://faces/model", method="icdca")
+    bigsub.forget("s3://faces/store", label="Zelda")
+    bigsub.fit("s3://faces/store", "s3://faces/model")
+    assert not any(b"Zelda" in file.read_bytes() for file, *_ in place("s3://faces").files())
+
+
+def test_a_short_fault_run(monkeypatch):
+    monkeypatch.setattr(fault_run, "MEAN_SECONDS_APART", 1.5)
+    assert fault_run.main(8, seed=3, most_a_fit=4).total() == 8
