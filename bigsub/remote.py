@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import re
@@ -58,11 +59,11 @@ class Remote:
             yield client
         except exceptions.AlreadyExistsError:
             raise FileExistsError(str(self)) from None
-        except FileNotFoundError as error:
+        except (FileNotFoundError, exceptions.BaseError) as error:
             if "NoSuchBucket" in str(error):
                 raise InputError(f"There is no bucket {self.bucket}. Create it first.") from None
-            raise FileNotFoundError(2, "No such object", str(self)) from None
-        except exceptions.BaseError as error:
+            if isinstance(error, FileNotFoundError):
+                raise FileNotFoundError(errno.ENOENT, "No such object", str(self)) from None
             raise StorageError(f"{self} cannot be reached: {_cause(error)}.") from None
 
     def client(self, *, here: bool = False) -> Any:

@@ -134,13 +134,18 @@ def remote_cluster(
     logger.setLevel(logging.CRITICAL)
     try:
         timeout = min(CONNECT_SECONDS, wait)
-        client = Client(address, scheduler_file=file, timeout=timeout, set_as_default=False)
+        client = _ClosedByHand(address, scheduler_file=file, timeout=timeout, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
         raise ClusterError(
             f"The scheduler at {address or file} cannot be reached ({error}). Check the address, "
             "that `dask scheduler` is running, and for tls:// the certificates."
         ) from None
     return DaskPool(resources.enter_context(client), wait)
+
+
+class _ClosedByHand(Client):
+    def __del__(self) -> None:
+        """One that never connected would hang here, and then print a traceback."""
 
 
 class _Opaque:
@@ -167,14 +172,13 @@ class _Pending:
     pool: DaskPool
 
     def result(self) -> Any:
-        while True:
-            try:
-                with _explained():
-                    return self.future.result(POLL_SECONDS if not self.future.done() else None)
-            except TimeoutError:
-                if self.future.status == "error":
-                    raise
-                self.pool.workers()
+        with _explained():
+            while not self.future.done():
+                try:
+                    self.future.exception(POLL_SECONDS)
+                except TimeoutError:
+                    self.pool.workers()
+            return self.future.result()
 
     def cancel(self) -> None:
         self.future.release()

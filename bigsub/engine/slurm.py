@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import subprocess
-import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,7 +51,6 @@ class Slurm:
         from bigsub.engine.cluster import LOOPBACK_HTTP, DaskPool, quietly
 
         Path(self.folder).mkdir(parents=True, exist_ok=True)
-        keys = resources.enter_context(tempfile.TemporaryDirectory(dir=self.folder, prefix="keys-"))
         resources.enter_context(quietly())
         cluster = SLURMCluster(
             cores=self.cores,
@@ -67,7 +65,7 @@ class Slurm:
             job_script_prologue=self.prologue,
             log_directory=self.folder,
             security=True,
-            shared_temp_directory=keys,
+            shared_temp_directory=self.folder,
             scheduler_options={"dashboard_address": LOOPBACK_HTTP, "dashboard": False},
             worker_extra_args=["--no-dashboard", "--dashboard-address", LOOPBACK_HTTP],
             # Workers wait for no scheduler that was killed.
@@ -75,17 +73,23 @@ class Slurm:
             silence_logs=logging.CRITICAL,
         )
         resources.enter_context(cluster)
-        try:
-            cluster.scale(jobs=self.jobs)
-            cluster.sync(cluster._correct_state)
-        except (RuntimeError, OSError) as error:
-            cause = str(error).strip().rpartition("stderr:")[2].strip()
-            raise ClusterError(f"Slurm did not take the workers' jobs: {cause}") from None
+        # dask-jobqueue only logs a job that Slurm refuses.
+        trial = _slurm("sbatch", "--test-only", script=cluster.job_script())
+        if trial.returncode:
+            cause = " ".join(trial.stderr.split())
+            raise ClusterError(f"Slurm refuses the workers' jobs: {cause}. Check [cluster].")
+        cluster.scale(jobs=self.jobs)
 
         def queued() -> bool:
-            jobs = ",".join(str(job.job_id) for job in cluster.workers.values())
-            command = ["squeue", "--noheader", "--states=PENDING,CONFIGURING", f"--jobs={jobs}"]
-            return bool(subprocess.run(command, capture_output=True, check=False).stdout.strip())
+            jobs = ",".join(str(job.job_id) for job in list(cluster.workers.values()))
+            waiting = _slurm(
+                "squeue", "--noheader", "--states=PENDING,CONFIGURING", f"--jobs={jobs}"
+            )
+            return bool(waiting.stdout.strip())
 
         client = resources.enter_context(Client(cluster, set_as_default=False))
         return DaskPool(client, wait, queued, f"Their logs are in {self.folder}.")
+
+
+def _slurm(*command: str, script: str = "") -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, input=script, capture_output=True, text=True, check=False)

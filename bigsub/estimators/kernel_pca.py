@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from bigsub.dataset import Dataset
 from bigsub.engine.registry import METHODS
-from bigsub.estimators.base import Incremental, fitted_attribute
+from bigsub.estimators.base import Incremental, Learnt, fitted_attribute
 from bigsub.methods.kpca import KpcaSettings
 from bigsub.subspace.eigenspace import Center
+
+
+def _eigenvectors(learnt: Learnt) -> np.ndarray:
+    model = learnt.projection
+    if model.landmarks:
+        raise AttributeError("Only the exact form has eigenvectors_.")
+    return model.coefficients[:-1].T * np.sqrt(model.eigenvalues)
 
 
 class IncrementalKernelPCA(Incremental):
@@ -30,7 +39,7 @@ class IncrementalKernelPCA(Incremental):
 
     Attributes
     ----------
-    eigenvalues_ : Those of the centred kernel matrix, as in scikit-learn's `KernelPCA`.
+    eigenvalues_, eigenvectors_ : Those of the centred kernel matrix, as in scikit-learn.
     error_bound_ : As for `IncrementalPCA`, in the units of `eigenvalues_`. `missed` is the part
         that is due to the landmarks; with landmarks, `angles` refer to their features only.
     n_landmarks_ : None for the exact form.
@@ -46,6 +55,7 @@ class IncrementalKernelPCA(Incremental):
     _method = METHODS["kpca"]
 
     eigenvalues_ = fitted_attribute(lambda learnt: learnt.projection.eigenvalues)
+    eigenvectors_ = fitted_attribute(_eigenvectors)
     error_bound_ = fitted_attribute(lambda learnt: learnt.projection.bound)
     gamma_ = fitted_attribute(lambda learnt: learnt.state.kernel.gamma)
     n_landmarks_ = fitted_attribute(lambda learnt: learnt.projection.summary()["landmarks"])

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from moto.moto_server.werkzeug_app import create_backend_app
+from moto.s3.models import s3_backends
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
@@ -75,3 +76,4 @@ def s3_server() -> Iterator[S3Server]:
         yield s3
     finally:
         s3.server.shutdown()
+        s3_backends.reset()

@@ -50,9 +50,12 @@ def test_each_unfit_cluster_gives_one_clear_error(cli, small_steps):
     assert "cannot be reached" in cli.error(*fit, "--wait", 0.5)
 
 
-def test_a_path_that_workers_cannot_see(cli, s3, small_steps):
+def test_a_path_that_workers_cannot_see(cli, s3, small_steps, monkeypatch):
     store_of("s3://faces/store", ROWS[:40], np.arange(40))
-    with Processes(1, {"AWS_ACCESS_KEY_ID": "", "AWS_ENDPOINT_URL": "nowhere"}) as cluster:
+    with monkeypatch.context() as keyless:
+        keyless.delenv("AWS_ACCESS_KEY_ID")
+        cluster = Processes(1)
+    with cluster:
         message = cli.error("fit", "s3://faces/store", "model", "--scheduler", cluster.address)
     assert "cannot see s3://faces/store" in message
 
@@ -69,7 +72,7 @@ def test_workers_may_come_and_go_and_do_not_oversubscribe(small_steps):
         compute = bigsub.Compute(scheduler=cluster.address)
 
         def replace(stage, done, total):
-            if done == 96:
+            if done and cluster.workers[0] is first:
                 cluster.replace_worker(0)
 
         first = cluster.workers[0]

@@ -37,6 +37,7 @@ def test_matches_scikit_learn_when_nothing_is_cut(kernel, block):
     ours = fed(IncrementalKernelPCA(6, kernel=kernel, gamma=0.05), rows, block)
     theirs = KernelPCA(6, kernel=kernel, gamma=0.05, eigen_solver="dense").fit(rows)
     assert_allclose(ours.eigenvalues_, theirs.eigenvalues_, rtol=1e-8)
+    assert_allclose(ours.eigenvectors_, theirs.eigenvectors_, atol=1e-8)
     assert_allclose(ours.transform(new), theirs.transform(new), atol=1e-8)
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from bigsub.subspace.search import NOBODY, Points, nearest_people
+from bigsub.subspace.search import NOBODY, Crowd, Points, nearest_people
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_people_are_ranked_by_their_nearest_other_image(gallery, metric):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_a_mean_leaves_out_the_probe_itself(gallery, metric):
-    found = nearest_means(gallery[:30], blocks(gallery), 12, 3, metric)
+    found = Crowd.of(blocks(gallery), 12).nearest(gallery[:30], 3, metric)
     for probe in range(30):
         others = gallery[np.arange(100) != probe]
         people = np.unique(others.people)
@@ -44,3 +44,14 @@ def test_a_person_known_only_by_the_probe_is_not_named(gallery):
     found = nearest_people(gallery[11:12], blocks(gallery), 12, "euclidean")
     assert 11 not in found.people
     assert found.people[0, -1] == NOBODY
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e5, 1), (0, 1e25), (0, 1e-25)])
+def test_rounding_in_float32_never_rules_out_the_nearest(offset, scale):
+    rng = np.random.default_rng(0)
+    known, probes = (offset + scale * rng.normal(size=(n, 6)) for n in (5000, 1100))
+    gallery = Points(known, np.arange(5000), np.arange(5000, dtype=np.uint64))
+    found = nearest_people(
+        Points(probes, np.zeros(1100), np.full(1100, 1 << 60)), [gallery], 2, "euclidean"
+    )
+    assert_array_equal(found.rows, cdist(probes, known).argsort(axis=1)[:, :2])

@@ -65,7 +65,7 @@ def test_thousands_of_labels_stay_legible(cli, browser):
     assert page.locator("li").count() == 9
     assert "5,741 other labels" in page.locator("ul").inner_text()
     heights = page.evaluate(
-        "[...document.querySelectorAll('svg text')].map(t => t.getBBox().height * t.getScreenCTM().d)"
+        "[...document.querySelectorAll('text')].map(t => t.getBBox().height * t.getScreenCTM().d)"
     )
     assert min(filter(None, heights)) > 11
     assert Path("page.html").stat().st_size < 1e6
