@@ -73,9 +73,11 @@ class Linear(Projection):
         return self.components.nbytes
 
     def apply(self, block: np.ndarray) -> np.ndarray:
-        dtype = self.components.dtype if is_narrow(block.dtype) else np.float64
+        dtype = self.components.dtype if is_narrow(block.dtype) else np.dtype(np.float64)
+        # Bytes lose nothing by a float32 mean, and are centred far faster by one.
+        mean = self.mean.astype(dtype) if block.dtype.itemsize == 1 else self.mean
         features = np.zeros((len(block), self.n_components), dtype)
-        for columns, panel in Stack([Rows(block, self.mean)], dtype).panels():
+        for columns, panel in Stack([Rows(block, mean)], dtype).panels():
             features += panel @ self.components[:, columns].T
         return features
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 import shutil
@@ -99,12 +100,13 @@ class Folder:
 
     def delete(self, key: str) -> None:
         path = self._path(key)
-        # Another writer may be deleting the same tree.
         while path.is_dir():
             try:
                 shutil.rmtree(path)
-            except FileNotFoundError:
-                continue
+            except OSError as error:
+                # Another writer may be deleting the same tree, or still writing to it.
+                if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                    raise
         path.unlink(missing_ok=True)
 
     def size(self, key: str = "") -> int:

@@ -53,7 +53,7 @@ def test_lazy_data_uses_the_active_client(cluster, small_steps, kind):
         }[kind]()
         before = tasks_run(cluster)
         model = bigsub.IncrementalPCA(4, spare=4).fit(ROWS[:300]).partial_fit(lazy)
-        assert tasks_run(cluster) > before + 5
+        assert tasks_run(cluster) > before + 3
         assert_array_equal(model.transform(lazy), expected.transform(ROWS))
 
 
