@@ -1,5 +1,6 @@
 """The `bigsub` command."""
 
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -84,6 +85,9 @@ def main(arguments: list[str] | None = None) -> None:
     finally:
         logger.removeHandler(handler)
         signal.signal(signal.SIGTERM, before)
+        if arguments is None:
+            # The process is about to end, and collecting all its modules first would take a while.
+            gc.freeze()
         if stopped:
             console.tell("Stopped. Run this again to go on from the checkpoint.")
             sys.exit(INCOMPLETE)

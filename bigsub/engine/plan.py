@@ -16,6 +16,9 @@ LEAST_BLOCK_ROWS = 8
 LEAST_RUN_ROWS = 4096
 LEAST_RUN_VALUES = 1 << 23
 RUNS_WANTED = 4
+#: Past so many, runs get longer, so that one coordinator can keep up with as many workers.
+MANY_RUNS = 64
+MOST_SEGMENTS_A_RUN = 8
 #: Stored summaries take one part in this many of the size of the images.
 SUMMARY_SHARE = 32
 
@@ -42,7 +45,9 @@ def plan_fold(folding: Folding, data: Dataset, seen: int, budget: Budget) -> Pla
     )
     # An even number of equal runs leaves no core of a small machine idle.
     count = 2 if 2 * LEAST_SWEEP_ROWS <= n < 4 * LEAST_SWEEP_ROWS else RUNS_WANTED
-    count = math.ceil(n / max(least, min(math.ceil(n / count), segment_rows(folding, data))))
+    segment = segment_rows(folding, data)
+    longest = min(max(n // MANY_RUNS, segment), MOST_SEGMENTS_A_RUN * segment)
+    count = math.ceil(n / max(least, min(math.ceil(n / count), longest)))
     even = math.ceil(n / (count + count % 2 if count > 1 else 1))
     return Plan(data.ids, block * math.ceil(even / block), block)
 
@@ -52,8 +57,10 @@ def usual_block_rows(folding: Folding, stored: ImageFormat) -> int:
         return folding.block_rows
     keep, width = folding.recipe.keep, folding.width(stored)
     block = max(BLOCK_ROWS, 3 * keep // 2)
-    # With few columns, the small problem is width x width however long the block is.
-    return max(block, 8 * width, (1 << 20) // width) if width <= keep + block else block
+    if width > keep + block:
+        return block
+    # With few columns the update takes a block's exact scatter, so long blocks are cheapest.
+    return max(block, 8 * width, (1 << 20) // width, min(32 * width, (1 << 25) // width))
 
 
 def segment_rows(folding: Folding, data: Dataset) -> int:

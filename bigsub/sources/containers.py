@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from bigsub import places
-from bigsub.errors import InputError
+from bigsub.errors import BigsubError
 from bigsub.places import Place
 from bigsub.sources.lazy import check_expansion, reading
 
@@ -133,10 +133,13 @@ class Zip:
 
     def fetch(self, entry: Entry) -> bytes | Exception:
         try:
-            with reading(entry.name), self.archive.open(entry.handle) as member:
+            with self.archive.open(entry.handle) as member:
                 return member.read(entry.size + 1)
-        except InputError as error:
-            return ValueError(str(error.__cause__))
+        except BigsubError:
+            raise
+        # Each kind of compression has errors of its own.
+        except Exception as error:
+            return ValueError(str(error))
 
 
 @dataclass(frozen=True)

@@ -3,37 +3,51 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg.blas import get_blas_funcs
-from scipy.sparse.linalg import eigsh
+from scipy.linalg.blas import ssyrk
 
-BLOCK_ROWS = 4096
+BLOCK_VALUES = 1 << 25
+ITERATIONS = 8
 
 
 class ExactPca:
+    """The top eigenvalues of the whole scatter matrix, to about one part in a million."""
+
     def __init__(self, faces: np.ndarray, k: int) -> None:
         self.rows = faces.reshape(len(faces), -1)
         self.mean = self.rows.mean(axis=0, dtype=np.float64)
-        self.total = sum(float(np.square(block).sum()) for block in self._blocks())
-        self.eigenvalues = eigsh(self._inner_products(), k, return_eigenvectors=False)[::-1]
+        self.total = sum(_squares(block) for block in self._blocks(self.rows, self.mean))
+        products = self._inner_products()
+        size = len(products), min(2 * k + 100, len(products))
+        span = np.random.default_rng(0).normal(size=size).astype(np.float32)
+        for _ in range(ITERATIONS):
+            span = np.linalg.qr(products @ span)[0]
+        span = np.linalg.qr(span.astype(np.float64))[0]
+        image = np.vstack([strip @ span for strip in np.array_split(products, 16)])
+        self.eigenvalues = np.linalg.eigvalsh(span.T @ image)[::-1][:k]
 
     def excess_error(self, components: np.ndarray) -> float:
         """The squared reconstruction error of `components` over that of batch PCA, minus 1."""
-        basis = np.linalg.qr(components.T.astype(np.float64))[0]
-        held = sum(float(np.square(block @ basis).sum()) for block in self._blocks())
+        basis = np.linalg.qr(components.T.astype(np.float64))[0].astype(np.float32)
+        held = sum(_squares(block @ basis) for block in self._blocks(self.rows, self.mean))
         best = self.eigenvalues[: len(components)].sum()
         return (best - held) / (self.total - best)
 
-    def _blocks(self) -> Iterator[np.ndarray]:
-        for start in range(0, len(self.rows), BLOCK_ROWS):
-            yield self.rows[start : start + BLOCK_ROWS] - self.mean
-
     def _inner_products(self) -> np.ndarray:
         n, d = self.rows.shape
-        if n < d:
-            centred = self.rows - self.mean
-            return centred @ centred.T
-        upper = np.zeros((d, d), order="F")
-        add_scatter = get_blas_funcs("syrk", (upper,))
-        for block in self._blocks():
-            upper = add_scatter(1.0, block.T, 1.0, upper, overwrite_c=True)
+        upper = np.zeros((min(n, d),) * 2, np.float32, order="F")
+        oriented = (self.rows, self.mean) if n >= d else (self.rows.T, self.mean[:, None])
+        for block in self._blocks(*oriented):
+            upper = ssyrk(1.0, block.T, 1.0, upper, overwrite_c=True)
         return upper + np.triu(upper, 1).T
+
+    @staticmethod
+    def _blocks(rows: np.ndarray, mean: np.ndarray) -> Iterator[np.ndarray]:
+        step, means = BLOCK_VALUES // rows.shape[1], np.broadcast_to(mean.astype("f4"), rows.shape)
+        for start in range(0, len(rows), step):
+            yield np.subtract(
+                rows[start : start + step], means[start : start + step], dtype="f4", order="C"
+            )
+
+
+def _squares(block: np.ndarray) -> float:
+    return float(np.einsum("ij,ij->i", block, block, dtype=np.float64).sum())

@@ -3,18 +3,31 @@
 import json
 import os
 import shutil
+import statistics
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 ROOT = Path(__file__).parents[2]
+
+
+@dataclass(frozen=True)
+class Options:
+    faces: Path
+    labels: Path | None
+    scratch: Path
+    k: int
+    repeats: int
+    score_all: bool
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,22 @@ def peer(function: Callable[..., dict[str, Any]], *arguments: object) -> Measure
 
 def median(measure: Callable[[], Measured], repeats: int) -> Measured:
     return sorted((measure() for _ in range(repeats)), key=lambda m: m.seconds)[repeats // 2]
+
+
+def in_turn(contenders: dict[str, Callable[[], Measured]], repeats: int) -> dict[str, Measured]:
+    """The median of each. They take turns, so that a slow minute falls on all of them alike."""
+    rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(repeats)]
+    return {name: median(iter([r[name] for r in rounds]).__next__, repeats) for name in contenders}
+
+
+def seconds_of(action: Callable[[], object], repeats: int = 1) -> float:
+    return statistics.median(timeit.repeat(action, number=1, repeat=repeats))
+
+
+def matrix_rate() -> float:
+    """Operations a second in a large float32 product, on all cores."""
+    square = np.ones((3000, 3000), np.float32)
+    return 2 * 3000**3 / seconds_of(lambda: square @ square, 5)
 
 
 @contextmanager

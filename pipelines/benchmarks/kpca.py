@@ -1,14 +1,24 @@
 """Kernel PCA. Sets small enough for scikit-learn's `KernelPCA` are fitted exactly as well."""
 
-import time
 from copy import copy
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import bigsub
-from pipelines.benchmarks.harness import fresh_fit, gigabytes, median, peer, print_table, stopwatch
+from pipelines.benchmarks.harness import (
+    Measured,
+    Options,
+    fresh_fit,
+    gigabytes,
+    in_turn,
+    peer,
+    print_table,
+    seconds_of,
+    stopwatch,
+)
 from pipelines.benchmarks.pca_peers import load
 
 MOST_BATCH_ROWS = 20_000
@@ -40,23 +50,33 @@ def sklearn_nystroem(path: str, k: int, gamma: float, batch: int) -> dict[str, A
     return result
 
 
-def run(faces: Path, scratch: Path, k: int, repeats: int) -> None:
+def run(options: Options) -> None:
+    faces, k, repeats, model = options.faces, options.k, options.repeats, options.scratch / "model"
     array = np.load(faces, mmap_mode="r")
     n, small = len(array), len(array) <= MOST_BATCH_ROWS
-    entries = []
-    for name, form in [("exact", "none")] * small + [(f"{LANDMARKS:,} landmarks", LANDMARKS)]:
-        options = "--method", "kpca", "-k", k, "--landmarks", form
-        measured = median(lambda o=options: fresh_fit(faces, scratch / "model", *o), repeats)
-        model = bigsub.load(scratch / "model")
-        entries.append((f"`bigsub fit`, {name}", n, measured, model.eigenvalues_.sum()))
-    for solver in ("randomized", "arpack") if small else ():
-        measured = median(lambda s=solver: peer(sklearn_kernel, faces, k, model.gamma_, s), repeats)
-        entries.append((f"`KernelPCA`, {solver}", n, measured, measured.result["variance"]))
-    tries = [peer(sklearn_nystroem, faces, k, model.gamma_, batch) for batch in (128, 256, 512)]
-    fastest = min(tries, key=lambda measured: measured.seconds)
-    entries.append(("`Nystroem` and `IncrementalPCA`", min(n, STREAMING_ROWS), fastest, None))
+    gamma = bigsub.IncrementalKernelPCA(1).fit(array[:: max(n // 512, 1)]).gamma_
 
-    true, ours = entries[-2][3] if small else None, n / entries[0][2].seconds
+    def ours(form: object) -> Measured:
+        measured = fresh_fit(
+            faces, model, "--method=kpca", "-k", k, "--gamma", gamma, "--landmarks", form
+        )
+        return replace(measured, result={"variance": bigsub.load(model).eigenvalues_.sum()})
+
+    contenders = {"`bigsub fit`, exact": partial(ours, "none")} if small else {}
+    contenders[f"`bigsub fit`, {LANDMARKS:,} landmarks"] = partial(ours, LANDMARKS)
+    for solver in ("randomized", "arpack") if small else ():
+        contenders[f"`KernelPCA`, {solver}"] = partial(
+            peer, sklearn_kernel, faces, k, gamma, solver
+        )
+    entries = [
+        (name, n, m, m.result["variance"]) for name, m in in_turn(contenders, repeats).items()
+    ]
+    if not small:
+        tries = [peer(sklearn_nystroem, faces, k, gamma, batch) for batch in (128, 256, 512)]
+        fastest = min(tries, key=lambda measured: measured.seconds)
+        entries.append(("`Nystroem` and `IncrementalPCA`", STREAMING_ROWS, fastest, None))
+
+    true, rate = entries[-1][3], n / entries[0][2].seconds
     print_table(
         ["", "Images", "Seconds", "bigsub's lead", "Peak memory", "Variance lost"],
         [
@@ -64,7 +84,7 @@ def run(faces: Path, scratch: Path, k: int, repeats: int) -> None:
                 name,
                 f"{rows:,}",
                 f"{measured.seconds:.1f}",
-                f"{ours * measured.seconds / rows:.1f}×",
+                f"{rate * measured.seconds / rows:.1f}×",
                 gigabytes(measured),
                 f"{1 - variance / true:.2%}" if true and variance else "",
             ]
@@ -72,15 +92,9 @@ def run(faces: Path, scratch: Path, k: int, repeats: int) -> None:
         ],
     )
     if small:
-        seconds = _adding_seconds(np.asarray(array), k, repeats)
+        old = bigsub.IncrementalKernelPCA(k, landmarks=None).fit(array[:-ADDED_ROWS])
+        seconds = seconds_of(
+            lambda: copy(old).partial_fit(array[-ADDED_ROWS:]).eigenvalues_, repeats
+        )
         refit = min(measured.seconds for name, _, measured, _ in entries if "KernelPCA" in name)
         print(f"Adding {ADDED_ROWS} images: {seconds:.2f} s, {refit / seconds:.1f}× a refit.")
-
-
-def _adding_seconds(faces: np.ndarray, k: int, repeats: int) -> float:
-    old, times = bigsub.IncrementalKernelPCA(k, landmarks=None).fit(faces[:-ADDED_ROWS]), []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        _ = copy(old).partial_fit(faces[-ADDED_ROWS:]).eigenvalues_
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))

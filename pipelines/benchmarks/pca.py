@@ -1,10 +1,7 @@
 """Eigenfaces: bigsub beside scikit-learn and dask-ml."""
 
-from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,40 +9,42 @@ from bigsub import load
 from pipelines.benchmarks import pca_peers as peers
 from pipelines.benchmarks.exact import ExactPca
 from pipelines.benchmarks.harness import (
-    Measured,
+    Options,
     bigsub,
     fresh_fit,
     gigabytes,
-    median,
+    in_turn,
+    matrix_rate,
     peer,
     print_table,
 )
 
-#: A streaming peer's rate is steady, so it is taken on this many rows.
+#: A peer's rate is steady, so it is taken on this many rows.
 STREAMING_ROWS = 8192
 IN_MEMORY_ROWS = 65536
+#: Past this, the exact answer takes longer than all the rest, and is left out unless asked for.
+MOST_SCORED_ROWS = 70_000
 
 
-def run(faces: Path, scratch: Path, k: int, repeats: int) -> None:
-    array, out = np.load(faces, mmap_mode="r"), scratch / "components.npy"
-    n = len(array)
-    few, many = min(n, STREAMING_ROWS), min(n, IN_MEMORY_ROWS)
-    entries: list[tuple[str, int, Measured, np.ndarray]] = []
-
-    def add_peer(name: str, function: Callable[..., Any], rows: int, *options: object) -> None:
-        measured = median(lambda: peer(function, faces, rows, k, out, *options), repeats)
-        entries.append((name, rows, measured, np.load(out)))
-
-    def best_batch(function: Callable[..., Any]) -> int:
-        sizes = sorted({max(size, k) for size in (128, 256, 512, 1024)})
-        return min(sizes, key=lambda size: peer(function, faces, few // 2, k, out, size).seconds)
-
+def run(options: Options) -> None:
+    faces, scratch, k = options.faces, options.scratch, options.k
+    array = np.load(faces, mmap_mode="r")
+    n, few, many = (min(len(array), rows) for rows in (np.inf, STREAMING_ROWS, IN_MEMORY_ROWS))
     bigsub("ingest", faces, scratch / "store")
+    contenders, rows, outputs = {}, {}, {}
     for name, data in (("a store", scratch / "store"), ("the `.npy`", faces)):
-        measured = median(lambda data=data: fresh_fit(data, scratch / "model", "-k", k), repeats)
-        entries.append(
-            (f"`bigsub fit` on {name}", n, measured, load(scratch / "model").components_)
-        )
+        name = f"`bigsub fit` on {name}"
+        rows[name], outputs[name] = n, scratch / f"model{len(outputs)}"
+        contenders[name] = partial(fresh_fit, data, outputs[name], "-k", k)
+
+    def add_peer(name: str, function: object, count: int, *more: object) -> None:
+        rows[name], outputs[name] = count, scratch / f"components{len(outputs)}.npy"
+        contenders[name] = partial(peer, function, faces, count, k, outputs[name], *more)
+
+    def best_batch(function: object) -> int:
+        sizes, out = sorted({max(size, k) for size in (128, 256, 512, 1024)}), scratch / "trial.npy"
+        return min(sizes, key=lambda size: peer(function, faces, few // 4, k, out, size).seconds)
+
     size = best_batch(peers.sklearn_incremental)
     add_peer(f"scikit-learn `IncrementalPCA`, batch {size}", peers.sklearn_incremental, few, size)
     add_peer("scikit-learn randomized `PCA`", peers.sklearn_batch, many, "randomized")
@@ -55,29 +54,32 @@ def run(faces: Path, scratch: Path, k: int, repeats: int) -> None:
         add_peer(f"dask-ml `IncrementalPCA`, batch {size}", peers.dask_incremental, few, size)
     else:
         print("dask-ml is not installed, and is left out. `make bench-install` adds it.\n")
+    measured, floor = in_turn(contenders, options.repeats), matrix_rate() / (4 * k * array[0].size)
+    exact = cache(lambda count: ExactPca(array[:count], k))
 
-    exact = cache(lambda rows: ExactPca(array[:rows], k))
-    ours = n / entries[0][2].seconds
+    def error(name: str) -> str:
+        if rows[name] > MOST_SCORED_ROWS and not options.score_all:
+            return ""
+        path = outputs[name]
+        components = load(path).components_ if path.is_dir() else np.load(path)
+        return f"{exact(rows[name]).excess_error(components):.1e}"
+
+    rates = {name: rows[name] / measured[name].seconds for name in contenders}
+    ours = next(iter(rates.values()))
     print_table(
-        [
-            "",
-            "Images",
-            "Seconds",
-            "Images a second",
-            "bigsub's lead",
-            "Peak memory",
-            "Excess error",
-        ],
+        ["", "Images", "Images a second", "bigsub's lead", "Peak memory", "Excess error"],
         [
             [
                 name,
-                f"{rows:,}",
-                f"{measured.seconds:.1f}",
-                f"{rows / measured.seconds:,.0f}",
-                f"{ours * measured.seconds / rows:.1f}×",
-                gigabytes(measured),
-                f"{exact(rows).excess_error(components):.1e}",
+                f"{rows[name]:,}",
+                f"{rate:,.0f}",
+                f"{ours / rate:.1f}×",
+                gigabytes(measured[name]),
+                error(name),
             ]
-            for name, rows, measured, components in entries
+            for name, rate in rates.items()
         ],
+    )
+    print(
+        f"The floor of 4·k·d operations is {floor:,.0f} images a second; bigsub has {ours / floor:.0%}."
     )

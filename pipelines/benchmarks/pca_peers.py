@@ -46,3 +46,22 @@ def dask_incremental(path: str, rows: int, k: int, out: str, batch: int) -> dict
 
     lazy = dask.array.from_array(load(path, rows), chunks=(batch, -1), name=False)
     return timed_fit(IncrementalPCA(k, batch_size=batch, random_state=0), lazy, out)
+
+
+def intel_batch(path: str, rows: int, k: int, out: str) -> dict[str, Any]:
+    from sklearnex.decomposition import PCA
+
+    return timed_fit(PCA(k, svd_solver="covariance_eigh"), load(path, rows), out)
+
+
+def faiss_batch(path: str, rows: int, k: int, out: str) -> dict[str, Any]:
+    import faiss
+
+    data = load(path, rows)
+    matrix = faiss.PCAMatrix(data.shape[1], k)
+    # By default it trains on a sample.
+    matrix.max_points_per_d = rows
+    with stopwatch() as result:
+        matrix.train(data)
+    np.save(out, faiss.vector_to_array(matrix.A).reshape(k, -1))
+    return result

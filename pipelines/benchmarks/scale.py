@@ -1,0 +1,114 @@
+"""How a fit scales with images and workers, what the coordinator costs, and `transform`."""
+
+import subprocess
+import sys
+import time
+from functools import partial
+
+import numpy as np
+
+from bigsub import Compute, open_store
+from bigsub.engine.blas import one_blas_thread
+from bigsub.engine.fold import catch_up, empty_fold
+from bigsub.engine.job import Job
+from bigsub.engine.plan import plan_fold
+from bigsub.engine.runner import Runner
+from bigsub.methods.pca import PcaSettings
+from bigsub.sources.arrays import ArrayData
+from bigsub.storage.model import Model
+from bigsub.storage.pacing import SHARE
+from pipelines.benchmarks.harness import (
+    Options,
+    bigsub,
+    fresh_fit,
+    gigabytes,
+    in_turn,
+    matrix_rate,
+    print_table,
+    seconds_of,
+)
+
+SIZES = 100_000, 1_000_000
+PROJECTED = 100_000_000
+
+
+def run(options: Options) -> None:
+    faces, scratch, k = np.load(options.faces, mmap_mode="r"), options.scratch, options.k
+    # The rate does not depend on whether faces repeat.
+    many = np.lib.format.open_memmap(
+        scratch / "many.npy", "w+", faces.dtype, (SIZES[-1], *faces.shape[1:])
+    )
+    for start in range(0, len(many), len(faces)):
+        many[start : start + len(faces)] = faces[: len(many) - start]
+    many.flush()
+    fit = partial(fresh_fit, scratch / "many.npy", scratch / "model", "-k", k)
+    rows = {f"{n:,} images": n for n in SIZES}
+    measured = {name: fit("--rows", f":{n}") for name, n in rows.items()}
+    del many
+    (scratch / "many.npy").unlink()
+
+    bigsub("ingest", options.faces, store := scratch / "store")
+    fit = partial(fresh_fit, store, scratch / "model", "-k", k, "--workers")
+    by_workers = {f"{len(faces):,} images, `--workers {n}`": partial(fit, n) for n in (1, 2)}
+    measured |= in_turn(by_workers, options.repeats)
+    print_table(
+        ["", "Images a second", "Peak memory"],
+        [
+            [name, f"{rows.get(name, len(faces)) / m.seconds:,.0f}", gigabytes(m)]
+            for name, m in measured.items()
+        ],
+    )
+    _transform(options)
+    _coordinator(options)
+    usage = partial(subprocess.run, [sys.executable, "-m", "bigsub", "--help"], capture_output=True)
+    print(f"`bigsub --help`: {seconds_of(usage, 5):.2f} s.")
+
+
+def _transform(options: Options) -> None:
+    store, out = options.scratch / "store", options.scratch / "features.npy"
+    rows, command = (
+        open_store(store).rows,
+        ("transform", options.scratch / "model", store, out, "--overwrite"),
+    )
+    rate = len(rows) / in_turn({"": partial(bigsub, *command)}, 3)[""].seconds
+    reading = len(rows) / seconds_of(lambda: sum(map(len, rows.slabs())))
+    products = matrix_rate() / (2 * options.k * rows.format.n_features)
+    print(
+        f"`transform`: {rate:,.0f} images a second, {rate / min(reading, products):.0%} of the lower of "
+        f"the matrix rate ({products:,.0f}) and one reader's ({reading:,.0f})."
+    )
+
+
+def _coordinator(options: Options) -> None:
+    """With no pool, tasks run in this thread, and all other time is the coordinator's."""
+    rows, budget, in_tasks = open_store(options.scratch / "store").rows, Compute().budget, []
+    folding = PcaSettings(options.k).folding(rows.format.n_features)
+
+    class Timed(Runner):
+        def map(self, task, items, needs):
+            def timed(item):
+                started = time.perf_counter()
+                result = task(item)
+                in_tasks.append(time.perf_counter() - started)
+                return result
+
+            return super().map(timed, items, needs)
+
+    with one_blas_thread(), Timed(None, budget) as runner:
+        job = Job(rows, runner, Model(options.scratch / "timed").objects)
+        whole = seconds_of(lambda: sum(1 for _ in catch_up(empty_fold(folding, job), folding, job)))
+    a_run, an_image = (
+        (whole - sum(in_tasks)) / len(in_tasks) / (1 - SHARE),
+        sum(in_tasks) / len(rows),
+    )
+    print(
+        f"A worker takes {1e6 * an_image:.0f} µs an image, and the coordinator {a_run:.3f} s a run.\n"
+    )
+    table = []
+    for n in (len(rows), 10_000_000, PROJECTED):
+        imagined = ArrayData.of(np.broadcast_to(np.uint8(0), (n, *rows.format.shape)))
+        run_rows = plan_fold(folding, imagined, 0, budget).run_rows
+        fed = run_rows * an_image / a_run
+        times = (n * an_image / min(workers, fed, n / run_rows) for workers in (2, 64))
+        table.append([f"{n:,}", f"{run_rows:,}", f"{fed:.0f}", *(f"{t:,.0f} s" for t in times)])
+    print_table(["Images", "A run", "Workers fed", "Projected, 2 workers", "64 workers"], table)
