@@ -8,8 +8,10 @@ import numpy as np
 
 from bigsub.subspace import lapack
 
-#: A singular Sw is shifted by at least this share of its mean eigenvalue.
+#: Sw is shifted by at least this share of its mean eigenvalue, unless it has full rank and the
+#: data so few columns, which may each have a scale of their own.
 LEAST_SHIFT = 0.1
+FEW_COLUMNS = 64
 MOST_NEWTON_STEPS = 100
 
 
@@ -43,7 +45,7 @@ def shift_for(
 ) -> float:
     """What is added to the diagonal of Sw, given its true `trace` and the `rank` that was kept."""
     dropped = max(trace - float(np.trace(within)), 0.0) / (width - rank) if rank < width else 0.0
-    if rank >= len(within):
+    if rank >= len(within) and width <= FEW_COLUMNS:
         scale = np.diag(within + between) ** -0.5
         if lapack.eigenvalues(within * np.outer(scale, scale))[-1] > 1e-10:
             return dropped if dropped > 1e-9 * trace / width else 0.0

@@ -1,4 +1,4 @@
-"""Eigenfaces over image sizes and numbers of components, beside the fastest peer that is as accurate."""
+"""Eigenfaces over image sizes and k, beside the fastest peer that is as accurate."""
 
 from importlib.util import find_spec
 from pathlib import Path

@@ -54,6 +54,4 @@ def run(options: Options) -> None:
             lambda o=old, r=rows, y=labels: copy(o).partial_fit(r[-1:], y[-1:]).components_, 9
         )
         lead = measured["scikit-learn's LDA"].seconds / seconds
-        print(
-            f"{kind.__name__}: one more image and the new projection in {seconds:.3f} s, {lead:.1f}× a refit."
-        )
+        print(f"{kind.__name__}: one more image takes {seconds:.3f} s, {lead:.1f}× a refit.")

@@ -80,6 +80,4 @@ def run(options: Options) -> None:
             for name, rate in rates.items()
         ],
     )
-    print(
-        f"The floor of 4·k·d operations is {floor:,.0f} images a second; bigsub has {ours / floor:.0%}."
-    )
+    print(f"At 4·k·d operations, {floor:,.0f} images a second: bigsub has {ours / floor:.0%}.")

@@ -74,8 +74,8 @@ def _transform(options: Options) -> None:
     reading = len(rows) / seconds_of(lambda: sum(map(len, rows.slabs())))
     products = matrix_rate() / (2 * options.k * rows.format.n_features)
     print(
-        f"`transform`: {rate:,.0f} images a second, {rate / min(reading, products):.0%} of the lower of "
-        f"the matrix rate ({products:,.0f}) and one reader's ({reading:,.0f})."
+        f"`transform`: {rate:,.0f} images a second, {rate / min(reading, products):.0%} "
+        f"of the lower of the matrix rate ({products:,.0f}) and one reader's ({reading:,.0f})."
     )
 
 
@@ -101,9 +101,7 @@ def _coordinator(options: Options) -> None:
         (whole - sum(in_tasks)) / len(in_tasks) / (1 - SHARE),
         sum(in_tasks) / len(rows),
     )
-    print(
-        f"A worker takes {1e6 * an_image:.0f} µs an image, and the coordinator {a_run:.3f} s a run.\n"
-    )
+    print(f"A worker: {1e6 * an_image:.0f} µs an image. The coordinator: {a_run:.3f} s a run.\n")
     table = []
     for n in (len(rows), 10_000_000, PROJECTED):
         imagined = ArrayData.of(np.broadcast_to(np.uint8(0), (n, *rows.format.shape)))

@@ -1,6 +1,6 @@
 """A `Recognizer` against a million images, and the `identify` command against 100,000.
 
-Search time depends only on the features, so the gallery is the faces at half a dozen shifts, shrunk.
+Search time depends only on the features, so the gallery is the faces, shifted and shrunk.
 """
 
 import numpy as np

@@ -61,7 +61,6 @@ def _forgetting(faces: np.ndarray, options: Options) -> None:
         "forget", store, "--label", len(faces) // A_PERSON // 3, "--yes"
     ).seconds
     refit = harness.bigsub("fit", store, model)
-    print(
-        f"A whole fit: {whole:.1f} s. `forget`: {erased:.1f} s. The next fit: {refit.seconds:.1f} s "
-        f"({refit.seconds / whole:.0%}), reading {refit.result['rows_read'] / len(faces):.1%} of the images."
-    )
+    share = refit.result["rows_read"] / len(faces)
+    print(f"A whole fit: {whole:.1f} s. `forget`: {erased:.1f} s.")
+    print(f"The next fit: {refit.seconds:.1f} s, reading {share:.1%} of the images.")

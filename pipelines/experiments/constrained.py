@@ -1,0 +1,73 @@
+"""The experiment of Allahyar and Yazdi."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from bigsub import ICDCA
+from pipelines.experiments.data import Labelled, shuffled_ranks
+from pipelines.experiments.protocol import Contender, Results, follow, nearest_neighbor
+
+TEST_SHARE = 0.3
+TIMED_ROWS = 3
+
+
+class SequentialLda:
+    """Pang, Ozawa and Kasabov (2005): exact scatters, row by row, and the problem solved anew.
+
+    For long rows it works in `span`, an orthonormal basis of all the data. That changes no result,
+    and spares it the d x d matrices that would otherwise take minutes a step.
+    """
+
+    def __init__(self, k: int, span: np.ndarray) -> None:
+        self.k, self.span, self.within = k, span, np.zeros((len(span), len(span)))
+        self.counts, self.means = {}, {}
+
+    def partial_fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        steps = []
+        for row, label in zip(X @ self.span.T, y, strict=True):
+            count, mean = self.counts.get(label, 0), self.means.get(label, row)
+            steps.append(np.sqrt(count / (count + 1)) * (row - mean))
+            self.counts[label], self.means[label] = count + 1, mean + (row - mean) / (count + 1)
+        self.within += np.transpose(steps) @ steps
+        counts, means = (np.array(list(held.values())) for held in (self.counts, self.means))
+        apart = means - np.average(means, 0, counts)
+        ridge = 1e-4 * np.trace(self.within) / len(self.span) * (counts.sum() < 2 * len(self.span))
+        shifted = self.within + ridge * np.eye(len(self.span))
+        self.directions = scipy.linalg.eigh((apart.T * counts) @ apart, shifted)[1][:, -self.k :]
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return X @ self.span.T @ self.directions
+
+
+def experiment(data: Labelled, k: int, seed: int) -> Results:
+    """Three tenths of each class are held out. Of the rest, 40% come first and then 20% a step."""
+    rng, name = np.random.default_rng(seed), f"{data.title}, {k} features"
+    data = replace(data, rows=data.rows.reshape(len(data.rows), -1).astype(float))
+    classes, which, sizes = np.unique(data.labels, return_inverse=True, return_counts=True)
+    test = shuffled_ranks(data.labels, rng) < TEST_SHARE * sizes[which]
+    order = rng.permutation(np.flatnonzero(~test))
+    steps = np.split(order, (np.array([0.4, 0.6, 0.8]) * len(order)).astype(int))
+    n, d = data.rows.shape
+    span = np.eye(d) if d < n else np.linalg.qr(data.rows.T)[0].T
+    lda = LinearDiscriminantAnalysis(n_components=min(k, len(classes) - 1) if d < n else None)
+    contenders = {
+        "batch LDA": Contender(lda, "refit"),
+        "sequential LDA": Contender(SequentialLda(k, span)),
+        "ICDCA, no spare": Contender(ICDCA(k, spare=0)),
+        "ICDCA, our defaults": Contender(ICDCA(k)),
+    }
+    # The last rows come one at a time, for the time that one takes.
+    steps[-1:] = np.split(steps[-1], range(len(steps[-1]) - TIMED_ROWS, len(steps[-1])))
+    accuracy, cost = follow(data, steps, [test] * len(steps), contenders, nearest_neighbor)
+    singles = range(len(order) - TIMED_ROWS + 1, len(order) + 1)
+    return {
+        f"{name}: accuracy in %": {
+            key: {n: row[n] for n in row if n + 1 not in singles} for key, row in accuracy.items()
+        },
+        f"{name}: milliseconds for one more row": {
+            key: {n: row[n] for n in singles} for key, row in cost.items()
+        },
+    }

@@ -1,0 +1,75 @@
+"""What each method achieves with default settings, on controlled faces and on faces in the wild.
+
+python -m pipelines.recognition DATA
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from sklearn.base import clone
+
+from bigsub import ICDCA, Fisherfaces, IncrementalKernelPCA, IncrementalPCA, Reading
+from bigsub.sources.pairs import read_pairs
+from bigsub.subspace.measures import fold_accuracy
+from bigsub.subspace.search import distances, prepared
+from pipelines.benchmarks.harness import print_table
+from pipelines.experiments.data import Labelled, read, shuffled_ranks
+from pipelines.experiments.protocol import nearest_neighbor
+
+METHODS = {
+    "`pca`": IncrementalPCA(100),
+    "`IncrementalPCA(whiten=True)`": IncrementalPCA(100, whiten=True),
+    "`kpca`": IncrementalKernelPCA(100, landmarks=2048),
+    "`fisher`": Fisherfaces(),
+    "`icdca`": ICDCA(),
+}
+
+
+def identification(model: object, data: Labelled, each: int, splits: int) -> str:
+    accuracies = []
+    for seed in range(splits):
+        train = shuffled_ranks(data.labels, np.random.default_rng(seed)) < each
+        features = clone(model).fit(data.rows[train], data.labels[train]).transform(data.rows)
+        named = nearest_neighbor(features[train], data.labels[train], features[~train])
+        accuracies.append(np.mean(named == data.labels[~train]))
+    return f"{np.mean(accuracies):.1%}"
+
+
+def verification(model: object, lfw: Labelled, archive: Path, folds: int = 10) -> list[str]:
+    """For each fold, a model that has seen none of its people, and the other folds' threshold."""
+    pairs, accuracies = read_pairs(archive, lfw.names), {"euclidean": [], "cosine": []}
+    for held_out in (pairs.folds == fold for fold in np.unique(pairs.folds)[:folds]):
+        train = ~np.isin(lfw.labels, lfw.labels[pairs.rows[held_out]])
+        features = clone(model).fit(lfw.rows[train], lfw.labels[train]).transform(lfw.rows)
+        for metric, found in accuracies.items():
+            one, other = prepared(features, metric)[pairs.rows.T]
+            found.append(100 * fold_accuracy(distances(one - other, metric), pairs.same, held_out))
+    return [
+        f"{np.mean(a):.1f} ± {np.std(a) / np.sqrt(max(folds - 1, 1)):.1f}%"
+        for a in accuracies.values()
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="the folder of data sets; see docs/papers.md")
+    folder = parser.parse_args().data
+    orl, yale = read("ORL", folder / "orl"), read("Yale B", folder / "yaleb/frontal_57x47.npz")
+    lfw = read("LFWcrop", archive := folder / "lfwcrop_grey.zip", Reading(labels="filename"))
+    print_table(
+        ["", "ORL", "Yale B", "LFWcrop, euclidean", "LFWcrop, cosine"],
+        [
+            [
+                name,
+                identification(model, orl, 5, 20),
+                identification(model, yale, 20, 5),
+                *verification(model, lfw, archive),
+            ]
+            for name, model in METHODS.items()
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
