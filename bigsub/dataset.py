@@ -38,6 +38,8 @@ class ImageFormat:
     white: int | None = 255
     #: Whether the eyes and the mouth were brought to fixed places.
     aligned: bool = False
+    #: Of a table's columns.
+    headings: tuple[str, ...] = ()
 
     @property
     def n_features(self) -> int:

@@ -33,6 +33,7 @@ def show(result: Result, as_json: bool, describe: Callable[[Result], Iterable[st
 
         print(json.dumps(msgspec.json.decode(msgspec.json.encode(result))))
     else:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         print(*(printable(line.replace("\n", "\\n")) for line in describe(result)), sep="\n")
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 WIDTH, HEIGHT = 560, 320
-LEFT, RIGHT, TOP, BOTTOM = 72, WIDTH - 16, 12, HEIGHT - 48
+LEFT, RIGHT, TOP, BOTTOM = 84, WIDTH - 16, 12, HEIGHT - 48
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def read_positions(path: Place, names: np.ndarray) -> np.ndarray:
     name_column = max(range(sheet.width), key=lambda c: len(set(found[c][found[c] >= 0])))
     if not (found[name_column] >= 0).any():
         raise InputError(f"{path} names none of the images, such as {''.join(names[:1])}.")
-    start = next((n for n, row in enumerate(sheet.rows) if sum(map(is_number, row.cells)) > 5), 0)
+    start = next((n for n, row in enumerate(sheet.rows) if sum(map(is_number, row.cells)) > 1), 0)
     groups, body = _columns(sheet, start, name_column), sheet.below(start - 1)
     used = sorted({column for group in groups for column in group})
     values = read_numbers(body, used)

@@ -51,7 +51,7 @@ class Sheet:
 
 def plain(heading: str) -> str:
     """A heading without the differences that do not matter."""
-    return "".join(letter for letter in heading.casefold() if letter not in " _-#\xa0")
+    return "".join(letter for letter in heading.casefold() if letter not in " _-#")
 
 
 def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:
@@ -67,7 +67,7 @@ def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:
     ).best()
     if decoded is None or "\0" in str(decoded):
         raise InputError(f"{path} is not text. Save it as CSV, in UTF-8.")
-    lines = io.StringIO(str(decoded), newline=None).readlines()
+    lines = io.StringIO(str(decoded).replace("\xa0", " "), newline=None).readlines()
     if lines and (declared := re.fullmatch(r"sep=(.)\n", lines[0], re.IGNORECASE)):
         lines[0], separator = "\n", declared[1]
     else:

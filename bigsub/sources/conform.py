@@ -21,6 +21,11 @@ def check_comparable(given: ImageFormat, wanted: ImageFormat, title: str, exampl
             f"The images of {title} are {given.size}, but {example} is {wanted.size}. "
             "Ingest them with --size, so that all have one size."
         )
+    if _reorders(given, wanted) and sorted(given.headings) != sorted(set(wanted.headings)):
+        raise InputError(
+            f"The columns of {title} are {', '.join(given.headings[:12])}, and those of {example} "
+            f"are {', '.join(wanted.headings[:12])}. Give them the same headings."
+        )
     if given.equalize and not wanted.equalize:
         raise InputError(f"{title} is equalised and {example} is not. Ingest both the same way.")
     unknown_target = given.dtype == "uint8" and wanted.white is None and len(wanted.shape) > 1
@@ -38,6 +43,8 @@ def check_storable(given: ImageFormat, stored: ImageFormat, title: str, example:
 
 def conform(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.ndarray:
     """Flat rows with the size, the preprocessing and the scale of `wanted`."""
+    if _reorders(given, wanted):
+        return rows[:, [given.headings.index(heading) for heading in wanted.headings]]
     if _needs_redrawing(given, wanted):
         return _redrawn(rows, given, wanted)
     if not _rescales(given, wanted):
@@ -63,7 +70,7 @@ def in_type(rows: np.ndarray, stored: ImageFormat, title: str) -> np.ndarray:
 
 def conformed(data: Dataset, wanted: ImageFormat, title: str, example: str) -> Dataset:
     check_comparable(data.format, wanted, title, example)
-    if _needs_redrawing(data.format, wanted) or _rescales(data.format, wanted):
+    if any(differs(data.format, wanted) for differs in (_needs_redrawing, _rescales, _reorders)):
         return _Conformed(data, wanted, data.ids)
     return data
 
@@ -89,6 +96,10 @@ def _same_shape(given: ImageFormat, wanted: ImageFormat) -> bool:
 
 def _needs_redrawing(given: ImageFormat, wanted: ImageFormat) -> bool:
     return not _same_shape(given, wanted) or (wanted.equalize and not given.equalize)
+
+
+def _reorders(given: ImageFormat, wanted: ImageFormat) -> bool:
+    return bool(given.headings and wanted.headings and given.headings != wanted.headings)
 
 
 def _rescales(given: ImageFormat, wanted: ImageFormat) -> bool:

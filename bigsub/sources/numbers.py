@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,11 +16,11 @@ _NUMBER = (
 )
 _WITH_POINT = re.compile(_NUMBER.format(mark=r"\.", group="[, ']"), re.IGNORECASE)
 _WITH_COMMA = re.compile(_NUMBER.format(mark=",", group="[. ']"), re.IGNORECASE)
-_PLAIN = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
+_SIGNS = str.maketrans({"−": "-", "’": "'"})
 
 
 def is_number(cell: str) -> bool:
-    cell = cell.translate(_PLAIN)
+    cell = _plain(cell)
     return bool(_WITH_POINT.fullmatch(cell) or _WITH_COMMA.fullmatch(cell))
 
 
@@ -41,8 +42,12 @@ def read_numbers(sheet: Sheet, columns: Sequence[int]) -> np.ndarray:
     return numbers
 
 
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).translate(_SIGNS)
+
+
 def _value(cell: str, form: re.Pattern[str], group: str) -> float:
-    if not form.fullmatch(cell := cell.translate(_PLAIN)):
+    if not form.fullmatch(cell := _plain(cell)):
         return math.nan
     return float(re.sub(f"[{group} ']", "", cell).replace(",", "."))
 

@@ -29,6 +29,8 @@ class Table:
     #: What is wrong with each row that cannot be used, by its position.
     problems: dict[int, str]
     remarks: list[str]
+    #: Of the features, if the table has a header.
+    headings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,8 @@ def read_table(path: Place, labelling: Labelling, drop: Sequence[str]) -> Table:
     elif labelling.rule not in (None, "none"):
         labels = labelling.of_rows(len(values), "")
     names = None if name in (None, label) else np.array(sheet.column(name or 0), TEXT)
-    return Table(values, labels, names, problems, remarks)
+    headings = tuple(plain(columns.headings[column]) for column in kept) if columns.headings else ()
+    return Table(values, labels, names, problems, remarks, headings)
 
 
 def incomplete(path: Place, problems: dict[int, str]) -> InputError:
@@ -119,25 +122,27 @@ def incomplete(path: Place, problems: dict[int, str]) -> InputError:
 
 
 def _below_header(sheet: Sheet) -> _Columns:
-    """Titles and the header are the rows at the top that have few numbers."""
-
-    def words(row: int) -> int:
-        return sum(not is_number(cell) and not is_missing(cell) for cell in sheet.rows[row].cells)
-
+    """Above the first row of numbers, the fullest row is the header, and all below it is data."""
     counts = [sum(map(is_number, row.cells)) for row in sheet.rows[:50]]
     start = next((row for row, count in enumerate(counts) if 2 * count > max(counts)), 0)
-    # A first row that only lacks some numbers has no more words than the next.
-    while start and counts[start - 1] and words(start - 1) <= words(start):
-        start -= 1
     # A data frame without column names numbers them.
     numbers = [cell for cell in sheet.rows[start].cells if is_number(cell)]
-    if len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]:
-        start += len(sheet.rows) > start + 1
-    if not start:
-        return _Columns(sheet, None)
-    header = max(reversed(sheet.rows[:start]), key=lambda row: sum(map(bool, row.cells)))
-    is_title = sum(map(bool, header.cells)) <= sheet.width // 2
-    return _Columns(sheet.below(start - 1), None if is_title else header.cells)
+    if (
+        len(numbers) > 2
+        and numbers == list(map(str, range(len(numbers))))
+        and len(counts) > start + 1
+    ):
+        return _Columns(sheet.below(start), sheet.rows[start].cells)
+    filled = [sum(map(bool, row.cells)) for row in sheet.rows[:start]]
+    if 2 * max(filled, default=0) <= sheet.width:
+        first = next((row for row, count in enumerate(counts) if count), 0)
+        return _Columns(sheet.below(first - 1), None)
+    fullest = filled.index(max(filled))
+    cells, heading = sheet.rows[fullest].cells, sheet.find(LABEL_HEADINGS)
+    # A row of data with some bad cells must not pass for a header.
+    if (counts[fullest] or "?" in cells) and not (heading and heading[0] == fullest):
+        return _Columns(sheet.below(fullest - 1), None)
+    return _Columns(sheet.below(fullest), cells)
 
 
 def _label_column(

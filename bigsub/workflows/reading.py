@@ -148,7 +148,7 @@ class Reading:
         data, _ = shaped(table.values, path.name, self._arrangement, is_matlab=False)
         data = replace(data, label_values=table.labels, name_values=table.names)
         if self.shape is None:
-            data = replace(data, format=replace(data.format, white=None))
+            data = replace(data, format=replace(data.format, white=None, headings=table.headings))
         how = f"{self._arrangement} {self.label_column} {self.drop}"
         return ArrayRows(path, data, how, table.remarks, table.problems)
 

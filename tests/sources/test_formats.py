@@ -250,12 +250,26 @@ def test_tables_as_people_save_them(cli, text):
         ("1,5;2\n2.5;3\n", "one decimal mark"),
         ("a,b,c\n1,,x\n2,3,y\n4,5,y\n", "line 2 has nothing in column b"),
         ("?,?,3\n2,3,4\n4,5,6\n", "line 1 has '?' in column 1"),
+        ("a,b,c\n#DIV/0!,2,x\n2,3,y\n4,5,y\n", "line 2 has '#DIV/0!' in column a"),
+        ("ca. 1,2,x\n2,3,y\n4,5,y\n", "line 1 has 'ca. 1' in column 1"),
         ("a,b,c\n1,u,x\n2,v,y\n", "column b holds text"),
     ],
 )
 def test_unclear_tables_name_the_cause(cli, text, problem):
     Path("t.csv").write_text(text)
     assert problem in cli.error("ingest", "t.csv", "store")
+
+
+def test_a_later_table_is_matched_by_its_headings(cli):
+    for name, text in {
+        "a": "x,y,label\n1,2,p",
+        "b": "Y,Label,X\n4,q,3",
+        "c": "x,z,label\n5,6,r",
+    }.items():
+        Path(f"{name}.csv").write_text(text)
+    cli("ingest", "a.csv", "b.csv", "store")
+    assert_stored([[1, 2], [3, 4]], "pq")
+    assert "same headings" in cli.error("ingest", "c.csv", "store")
 
 
 @pytest.mark.parametrize("out", ["out.zarr", "out.h5", "out.npz"])
