@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 MOST_LABELS_SHOWN = 10
 
 
-def ran(result: Ran) -> Iterator[str]:
+def ran(job: str, result: Ran) -> Iterator[str]:
     others = [
         (result.relabelled, "relabelled"),
         (len(result.bad), "unreadable"),
@@ -42,7 +42,7 @@ def ran(result: Ran) -> Iterator[str]:
     if result.set_aside:
         versions = "".join(f" --ingest {version}" for version in result.rejected_ingests)
         images = counted(result.set_aside, "image")
-        yield f"Set aside {images}. To undo that: bigsub restore STORE{versions}"
+        yield f"Set aside {images}. To undo that: bigsub restore {job}{versions}"
     if result.published:
         yield f"Published version {result.version}, of {counted(result.n_samples, 'image')}."
     else:

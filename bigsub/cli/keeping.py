@@ -1,6 +1,7 @@
 """The commands that keep a model current, and a store in order."""
 
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -24,7 +25,7 @@ def run(
     """Ingest, retrain, and publish if the job's gate passes. Status 3 is a failed gate."""
     with console.progress() as progress:
         result = bigsub.run(job, progress=progress)
-    console.show(result, json, describe_upkeep.ran)
+    console.show(result, json, partial(describe_upkeep.ran, job))
     if result.failures:
         raise Exit(GATE_FAILED)
 

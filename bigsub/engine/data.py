@@ -75,6 +75,11 @@ class OpenStore:
     def all_ids(self) -> IdSet:
         return self.store.rows.ids
 
+    @property
+    def is_edited(self) -> bool:
+        changes = open_store(self.path).changes
+        return any(change.relabelled or change.removed or change.set_aside for change in changes)
+
 
 @dataclass(frozen=True)
 class OpenArray:
@@ -169,7 +174,12 @@ def open_pinned(pin: Pin, model: Folder) -> Opened:
         if not Folder.at(path).exists():
             continue
         problem = "has changed since"
-        opened = open_data(Data(path, pin.dataset, pin.labels), may_be_empty=True)
+        try:
+            opened = open_data(Data(path, pin.dataset, pin.labels), may_be_empty=True)
+        except InputError:
+            if path == pin.path:
+                raise
+            continue
         if not opened.continues(pin):
             continue
         if isinstance(opened, OpenArray):

@@ -18,18 +18,21 @@ def find_rows(state: SetState, rows: np.ndarray, labels: np.ndarray) -> np.ndarr
     said, digests = state.supervision, pixel_digests(rows)
     sets = said.sets()
     set_of_label = dict(zip(said.classes[said.labels], sets.tolist(), strict=True))
-    copies: dict[tuple[int | None, int], list[int]] = {}
+    copies: dict[int, list[int]] = {}
     for position in np.flatnonzero(np.isin(state.digests, digests)).tolist():
-        copies.setdefault((int(sets[position]), int(state.digests[position])), []).append(position)
+        copies.setdefault(int(state.digests[position]), []).append(position)
     found = []
     for number, (label, digest) in enumerate(zip(labels, digests.tolist(), strict=True)):
-        held = copies.get((set_of_label.get(label), digest))
-        if label == UNLABELLED or not held:
+        same = copies.get(digest, [])
+        held = [at for at in same if label == UNLABELLED or sets[at] == set_of_label.get(label)]
+        if not held:
+            which = "labelled or linked rows" if label == UNLABELLED else f"rows of class {label}"
             raise InputError(
-                f"Row {number} of X is not among the rows of class {label or None} that the model "
-                "holds. Give each row as it was added, with its label. The model is as it was."
+                f"Row {number} of X is not among the {which} that the model holds. Give each row "
+                "as it was added. The model is as it was."
             )
-        found.append(held.pop())
+        found.append(held[-1])
+        same.remove(held[-1])
     return np.array(found)
 
 

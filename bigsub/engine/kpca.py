@@ -62,7 +62,7 @@ class KpcaState:
 def learn(settings: KpcaSettings, state: KpcaState | None, job: Job) -> Iterator[KpcaState]:
     n, width = len(job.data.ids | (state.ids if state else IdSet())), job.data.format.n_features
     exact = settings.is_exact(n, width) and not (state and state.mapped)
-    if state is None or (state.exact and not state.exact.frame.scatter):
+    if state is None or (state.exact and not state.exact.frame.scatter and n > len(state.ids)):
         # Images that are all alike say nothing of gamma.
         state = KpcaState(_kernel(settings, settings.gamma, n, job))
     elif state.exact and not exact:

@@ -74,7 +74,7 @@ class ICDCA(Supervised):
 
     The orthonormal `components_` maximise `trace_ratio_`, the scatter between sets over that within
     them plus `shift_`. They are solved when they are needed. None, NaN and -1 stand for no label,
-    unless the first labels given are just -1 and 1. Rows with neither label nor link are held, for
+    unless the only other label is 1 when it comes. Rows with neither label nor link are held, for
     links to come.
 
     Parameters
@@ -125,11 +125,11 @@ class ICDCA(Supervised):
         """Learn from X as well, which may be None. Row numbers count all rows so far."""
         return self._teach(X, y, _links(must_link, cannot_link), self._learnt)
 
-    def remove(self, X: Any, y: Any) -> Self:
+    def remove(self, X: Any, y: Any = None) -> Self:
         """Take out rows that were added with these labels. Other rows keep their numbers."""
         return self._replace(X, None, y)
 
-    def move(self, X_old: Any, X_new: Any, y: Any) -> Self:
+    def move(self, X_old: Any, X_new: Any, y: Any = None) -> Self:
         """Give new values to rows that were added with these labels."""
         return self._replace(X_old, X_new, y)
 
@@ -153,7 +153,9 @@ class ICDCA(Supervised):
         new = None if X_new is None else self._known_rows(X_new).read()
         if new is not None and len(new) != len(old):
             raise InputError(f"X_old has {len(old)} rows, and X_new has {len(new)}.")
-        positions = find_rows(learnt.state, old, self._classes.texts(y, len(old)))
+        positions = find_rows(
+            learnt.state, old, self._classes.texts([None] * len(old) if y is None else y, len(old))
+        )
         state = replaced(learnt.settings, learnt.state, positions, old, new)
         self._learnt = replace(learnt, state=state, pin=None, previous=learnt.latest)
         return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -12,6 +13,7 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import column_or_1d
 
 from bigsub.dataset import TEXT, UNLABELLED, Dataset, as_labels
+from bigsub.engine.set_state import ABSENT
 from bigsub.errors import InputError
 from bigsub.estimators.base import Incremental, Learnt, fitted_attribute
 from bigsub.ids import IdSet
@@ -19,20 +21,24 @@ from bigsub.methods.supervision import Links
 from bigsub.sources.views import Labelled
 from bigsub.storage.store import Store
 
+_WHOLE = re.compile(r"0|-?[1-9]\d*")
+_NEEDS_LABELS = "{} requires y to be passed, but the target y is None."
+
 
 @dataclass(frozen=True)
 class Classes:
     """The engine knows labels as text. This gives them back as they came."""
 
     originals: dict[str, Any] = field(default_factory=dict)
-    #: Whether -1 stands for no label. None until there have been labels.
+    #: Whether -1 stands for no label. None until it has been seen.
     skips_minus_one: bool | None = None
 
-    def including(self, y: Any, count: int, *, partly_labelled: bool) -> Classes:
+    def including(self, y: Any, count: int, known: set[str], *, partly_labelled: bool) -> Classes:
         values, skips = _checked(y, count), self.skips_minus_one
         seen = dict(zip(as_labels(values), values.tolist(), strict=True))
-        if skips is None:
-            skips = partly_labelled and seen.keys() != {"-1", "1"}
+        if skips is None and "-1" in seen:
+            is_class = "-1" in known or {*seen, *known} - {UNLABELLED} == {"-1", "1"}
+            skips = partly_labelled and not is_class
         return Classes(seen | self.originals, skips)
 
     def texts(self, y: Any, count: int) -> np.ndarray:
@@ -40,7 +46,10 @@ class Classes:
         return np.where(texts == "-1", UNLABELLED, texts) if self.skips_minus_one else texts
 
     def values(self, texts: np.ndarray) -> np.ndarray:
-        values = [self.originals.get(text, text) for text in texts]
+        # A model that the command fitted knows its labels only as text.
+        has_numbers = any(isinstance(value, int) for value in self.originals.values())
+        whole = {text: int(text) for text in texts if has_numbers and _WHOLE.fullmatch(text)}
+        values = [self.originals.get(text, whole.get(text, text)) for text in texts]
         return np.array(values, TEXT if len(set(map(type, values))) > 1 else None)
 
 
@@ -52,7 +61,10 @@ class Supervised(ClassifierMixin, Incremental):
 
     @property
     def classes_(self) -> np.ndarray:
-        texts = self._fitted().state.supervision.classes
+        state = self._fitted().state
+        texts = state.supervision.classes[
+            np.unique(state.supervision.labels[state.digests != ABSENT])
+        ]
         values = self._classes.values(texts[texts != UNLABELLED])
         return values if values.dtype == TEXT else np.sort(values)
 
@@ -65,11 +77,14 @@ class Supervised(ClassifierMixin, Incremental):
         nearest = pairwise_distances_argmin(features, model.centres[named])
         return self._classes.values(model.labels[named])[nearest]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that `predict` names rightly."""
+        named = as_labels(self.predict(X))
+        return float(np.average(named == as_labels(_checked(y, len(named))), weights=sample_weight))
+
     def _fit(self, X: Any, y: Any, links: Links | None) -> Self:
         if y is None and links is None and not isinstance(X, Store):
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+            raise InputError(_NEEDS_LABELS.format(type(self).__name__))
         # Solving can fail too, and the model must then be as it was.
         trial = copy(self)._teach(X, y, links, None)._warn_if_short()
         trial._projection()
@@ -84,12 +99,11 @@ class Supervised(ClassifierMixin, Incremental):
         else:
             new = self._new_rows(X, earlier)
         if y is not None and len(new):
-            classes = classes.including(y, len(new), partly_labelled=takes_links)
+            known = set(earlier.state.supervision.classes) if earlier else set()
+            classes = classes.including(y, len(new), known, partly_labelled=takes_links)
             new = Labelled(new, new.format, new.ids, classes.texts(y, len(new)))
         elif not takes_links and not isinstance(X, Store):
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+            raise InputError(_NEEDS_LABELS.format(type(self).__name__))
         self._learn(X, new, earlier, links and _by_id(links, seen | new.ids))
         self._classes = classes
         return self

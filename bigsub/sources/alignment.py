@@ -19,9 +19,9 @@ from bigsub.sources.numbers import is_number, read_numbers
 TARGETS = np.array([[0.3, 0.4], [0.7, 0.4], [0.5, 0.76]])
 USUAL_SIZE = (112, 92)
 _PARTS = (
-    "left.*eye|eye.*left|^l_?eye|^le[xy]$|eye1",
-    "right.*eye|eye.*right|^r_?eye|^re[xy]$|eye2",
-    "mouth",
+    "(?:left|l)(?:eye|e)?|eye(?:left|l|1)",
+    "(?:right|r)(?:eye|e)?|eye(?:right|r|2)",
+    "(?:left|right|l|r)?mouth(?:left|right|l|r|cent(?:er|re))?|m",
 )
 
 
@@ -87,17 +87,19 @@ def _columns(sheet: Sheet, start: int, name_column: int) -> list[list[int]]:
         headings = ["", *headings[:-1]]
 
     def headed(part: str, axis: str) -> list[int]:
-        return [c for c, h in enumerate(headings) if re.search(part, h) and axis in (h[0], h[-1])]
+        form = re.compile(rf"(?:{part})\.?{axis}|{axis}\.?(?:{part})")
+        return [column for column, heading in enumerate(headings) if form.fullmatch(heading)]
 
     groups = [headed(part, axis) for part in _PARTS for axis in "xy"]
     if all(groups):
         return groups
-    numbers = [
-        c for c, cell in enumerate(sheet.rows[start].cells) if c != name_column and is_number(cell)
-    ]
-    if len(numbers) != 6 or any(heading.endswith("y") for heading in headings[numbers[0] :][:1]):
+    cells = sheet.rows[start].cells
+    numbers = [c for c, cell in enumerate(cells) if c != name_column and is_number(cell)]
+    # Headings that are not understood may stand for any order.
+    said = "".join(headings[column] for column in numbers) if headings else ""
+    if len(numbers) != 6 or said not in ("", "x1y1x2y2x3y3"):
         raise InputError(
-            f"{sheet.path} needs an image's name and six numbers on each line, or these headings: "
-            "name, left_eye_x, left_eye_y, right_eye_x, right_eye_y, mouth_x, mouth_y."
+            f"{sheet.path} needs these headings, or none and this order: name, left_eye_x, "
+            "left_eye_y, right_eye_x, right_eye_y, mouth_x, mouth_y."
         )
     return [[column] for column in numbers]

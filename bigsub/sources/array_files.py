@@ -48,8 +48,8 @@ def open_array_file(
     if math.prod(array.shape[1:]) > 3 * MAX_PIXELS:
         raise InputError(f"The images of {title} are {_size(array)}. The limit is 1024x1024.")
     data, remarks = shaped(array, title, given, is_matlab)
-    labels = _labels(others, len(data), labelling, path)
-    return replace(data, label_values=labels, name_values=_names(others, len(data))), remarks
+    data = replace(data, name_values=_names(others, len(data)))
+    return replace(data, label_values=_labels(others, data, labelling, path, remarks)), remarks
 
 
 def shaped(
@@ -120,7 +120,8 @@ def _image_axis(
         if not -len(shape) <= given < len(shape):
             raise InputError(f"--axis {given} is none of the array's {len(shape)} axes.")
         return given % len(shape)
-    counts = {max(a.shape, default=0) for a in others.values() if math.prod(a.shape) in a.shape}
+    vectors = (array for name, array in others.items() if is_matlab or name.lower() in _LABEL_NAMES)
+    counts = {max(a.shape, default=0) for a in vectors if math.prod(a.shape) in a.shape}
     first, last = shape[0] in counts, shape[-1] in counts
     if first != last and (is_matlab or len(shape) > 2):
         return 0 if first else len(shape) - 1
@@ -129,8 +130,9 @@ def _image_axis(
 
 
 def _labels(
-    others: dict[str, Any], n_rows: int, labelling: Labelling, path: Place
+    others: dict[str, Any], data: ArrayData, labelling: Labelling, path: Place, remarks: list[str]
 ) -> np.ndarray | None:
+    n_rows = len(data)
     if labelling.rule == "none":
         return None
     if labelling.rule in ("folder", "filename") or labelling.pattern:
@@ -139,12 +141,13 @@ def _labels(
         key = labelling.rule.strip("/")
         array = others.get(key, others.get(key.rpartition("/")[2]))
         if array is None:
-            return labelling.of_rows(n_rows, _listing(others))
+            return labelling.of_rows(n_rows, _listing(others), data.names)
         return row_labels(array[...], n_rows, f"{labelling.rule} in {path}")
     fitting = {
         name: array
         for name, array in others.items()
-        if "/" not in name and math.prod(array.shape) == n_rows
+        if name.lower() in _LABEL_NAMES
+        or ("/" not in name and name != "names" and math.prod(array.shape) == n_rows)
     }
     named = [name for name in fitting if name.lower() in _LABEL_NAMES] or list(fitting)
     if len(named) > 1:
@@ -152,7 +155,13 @@ def _labels(
             f"{path} holds several arrays that could be labels: {_listing(fitting)}. "
             "Pick one with --labels, or give --labels none."
         )
-    return row_labels(fitting[named[0]][...], n_rows, str(path)) if named else None
+    if not named:
+        return None
+    if named[0].lower() not in _LABEL_NAMES:
+        remarks.append(
+            f"The labels are from the array {named[0]}. If that is wrong, give --labels."
+        )
+    return row_labels(fitting[named[0]][...], n_rows, f"{named[0]} in {path}")
 
 
 def _size(array: Any) -> str:

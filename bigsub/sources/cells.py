@@ -6,7 +6,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bigsub import places
 from bigsub.errors import InputError
@@ -29,6 +29,8 @@ class Sheet:
     path: Place
     rows: list[Row]
     separator: str
+    #: Each column's number in the file, from 1. Empty columns are left out.
+    numbers: list[int]
 
     @property
     def width(self) -> int:
@@ -38,7 +40,13 @@ class Sheet:
         return [row.cells[index] for row in self.rows]
 
     def below(self, row: int) -> "Sheet":
-        return Sheet(self.path, self.rows[row + 1 :], self.separator)
+        return replace(self, rows=self.rows[row + 1 :])
+
+    def numbered(self, given: str) -> int | None:
+        """The column that is "first", "last", or has a number from 1, or from -1 at the end."""
+        columns = {str(number): column for column, number in enumerate(self.numbers)}
+        columns |= {str(column - self.width): column for column in range(self.width)}
+        return (columns | {"first": 0, "last": self.width - 1}).get(given.strip().lower())
 
     def find(self, words: Collection[str]) -> tuple[int, int] | None:
         """The row and column of a heading near the top that is one of `words`."""
@@ -75,7 +83,7 @@ def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:
             [line for line in lines[: 10 * SAMPLE_LINES] if line.strip()], spaced
         )
     if separator == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
+        lines = [line.replace("\t", " ").removeprefix("# ").strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         rows = [
@@ -86,7 +94,11 @@ def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:
     rows = [row for row in rows if any(row.cells)]
     if not rows:
         raise InputError(f"{path} is empty.")
-    return Sheet(path, _rectangular(path, rows), separator)
+    rows = _rectangular(path, rows)
+    used = [c for c in range(len(rows[0].cells)) if any(row.cells[c] for row in rows)]
+    if len(used) < len(rows[0].cells):
+        rows = [Row(row.line, [row.cells[column] for column in used]) for row in rows]
+    return Sheet(path, rows, separator, [column + 1 for column in used])
 
 
 def _separator(lines: list[str], spaced: bool) -> str:
@@ -105,14 +117,19 @@ def _rectangular(path: Place, rows: Sequence[Row]) -> list[Row]:
     widths = Counter(len(row.cells) for row in rows)
     usual = max(widths, key=lambda width: (widths[width], width))
     top = next(number for number, row in enumerate(rows) if len(row.cells) >= usual)
-    # A title is one cell, or a sentence with a comma in it.
-    top = top if all(len(row.cells) <= max(usual // 2, 1) for row in rows[:top]) else 0
+    if not all(_is_title(row.cells, usual) for row in rows[:top]):
+        top = 0
     for row in rows[top:]:
         if any(row.cells[usual:]):
+            title = " If the line is a title, delete it." * (row is rows[0])
             raise InputError(
                 f"Line {row.line} of {path} has {len(row.cells)} cells, and most have {usual}. "
-                "Put quotes around cells that contain the separator."
+                f"Put quotes around cells that contain the separator.{title}"
             )
-    padded = [(row.line, row.cells + [""] * (usual - len(row.cells))) for row in rows[top:]]
-    used = [column for column in range(usual) if any(cells[column] for _, cells in padded)]
-    return [Row(line, [cells[column] for column in used]) for line, cells in padded]
+    return [Row(row.line, (row.cells + [""] * usual)[:usual]) for row in rows[top:]]
+
+
+def _is_title(cells: list[str], usual: int) -> bool:
+    """One cell, or a sentence with a comma in it."""
+    has_words = any(letter.isalpha() for letter in cells[0])
+    return len(cells) == 1 or (len(cells) <= usual // 2 and has_words)

@@ -5,27 +5,28 @@ import numpy as np
 from bigsub.errors import InputError
 from bigsub.notes import counted, note
 from bigsub.places import Place
-from bigsub.sources.cells import plain, read_sheet
+from bigsub.sources.cells import Sheet, plain, read_sheet
 from bigsub.sources.names import AMBIGUOUS, NameIndex
 
-_KINDS = dict.fromkeys(["must", "mustlink", "ml", "same", "1", "true", "yes"], True)
-_KINDS |= dict.fromkeys(
-    ["cannot", "cannotlink", "cl", "different", "diff", "0", "false", "no"], False
+_WORDS = dict.fromkeys(["must", "mustlink", "ml", "same"], True)
+_WORDS |= dict.fromkeys(["cannot", "cannotlink", "cl", "different", "diff"], False)
+_FLAGS = dict.fromkeys(["1", "+1", "true", "yes"], True) | dict.fromkeys(
+    ["0", "-1", "false", "no"], False
 )
+_HEADINGS = "kind", "type", "same", "is same", "link", "constraint", "relation", "match", "label"
 
 
 def read_links(
     path: Place, names: np.ndarray, *, skip_unknown: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of positions in `names`, and whether each pair is of one person."""
-    sheet, index = read_sheet(path), NameIndex(names)
+    sheet, index = read_sheet(path, spaced=True), NameIndex(names)
     if sheet.width < 3:
         raise InputError(f"{path} needs three columns: an image, another, and must or cannot.")
     columns = [sheet.column(number) for number in range(sheet.width)]
     found = [[index.find(cell) for cell in column] for column in columns]
-    kinds = [[_KINDS.get(plain(cell)) for cell in column] for column in columns]
-    # The kind may stand first or last, and other columns may stand beside these.
-    kind = max(reversed(range(sheet.width)), key=lambda c: len(sheet.rows) - kinds[c].count(None))
+    kinds = [[_WORDS.get(plain(cell), _FLAGS.get(cell.lower())) for cell in c] for c in columns]
+    kind = _kind_column(sheet, found, kinds)
     others = [column for column in range(sheet.width) if column != kind]
     ends = sorted(sorted(others, key=lambda c: -sum(at >= 0 for at in found[c]))[:2])
 
@@ -33,7 +34,8 @@ def read_links(
     same, skipped = [], []
     for number, row in enumerate(sheet.rows):
         pair, is_must = [found[end][number] for end in ends], kinds[kind][number]
-        if is_must is None and max(pair) < 0 and not pairs:
+        is_heading = is_must is None or plain(row.cells[kind]) in _HEADINGS
+        if is_heading and max(pair) < 0 and not pairs:
             continue
         where = f"Line {row.line} of {path}"
         if is_must is None:
@@ -54,8 +56,23 @@ def read_links(
     if skipped:
         note(
             f"{counted(len(skipped), 'line')} of {path}, first line {skipped[0]}, name an image "
-            "that the store does not hold, perhaps a forgotten one. Those links are left out."
+            "that the store does not hold, perhaps a moved or forgotten one. They are left out."
         )
-    if not pairs:
+    if not pairs and not skipped:
         raise InputError(f"{path} names no pair of the data's images, such as {names[0]}.")
-    return np.array(pairs), np.array(same)
+    return np.array(pairs, int).reshape(-1, 2), np.array(same, bool)
+
+
+def _kind_column(sheet: Sheet, found: list[list[int]], kinds: list[list[bool | None]]) -> int:
+    """It may stand anywhere, among other columns."""
+    counts = [sum(kind is not None for kind in column) for column in kinds]
+    fullest = [column for column, count in enumerate(counts) if count >= max(max(counts) - 1, 1)]
+    heading = sheet.find(_HEADINGS)
+    if heading and heading[1] in fullest and max(column[heading[0]] for column in found) < 0:
+        return heading[1]
+    worded = [column for column in fullest if plain(sheet.rows[-1].cells[column]) in _WORDS]
+    if len(candidates := worded or fullest) > 1:
+        raise InputError(
+            f"Several columns of {sheet.path} could be the kind. Head the right one 'kind'."
+        )
+    return candidates[0] if candidates else sheet.width - 1

@@ -1,12 +1,13 @@
 """From the bytes of an image file to the pixels that a store holds."""
 
 import io
+import itertools
 import warnings
 from functools import cache
 from pathlib import PurePosixPath
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from bigsub.dataset import ImageFormat
 
@@ -48,6 +49,8 @@ def decode(name: str, content: bytes) -> Image.Image:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(io.BytesIO(content), formats=_formats())
             _check_length(image, content)
+            if image.format == "TIFF" and _has_second_page(image):
+                raise ValueError("it has several pages. Save each as a file of its own")
             ImageOps.exif_transpose(image, in_place=True)
             return plain(image)
     except UnidentifiedImageError:
@@ -91,6 +94,13 @@ def equalize(pixels: np.ndarray) -> np.ndarray:
     return np.rint(levels).astype(np.uint8)[pixels]
 
 
+def _has_second_page(image: Image.Image) -> bool:
+    """A smaller one is a preview."""
+    sizes = [page.size for page in itertools.islice(ImageSequence.Iterator(image), 2)]
+    image.seek(0)
+    return sizes[1:] == sizes[:1]
+
+
 def _check_length(image: Image.Image, content: bytes) -> None:
     """Converting line ends lengthens a binary PGM, and Pillow then reads shifted pixels."""
     if image.format != "PPM" or content[:2] not in (b"P5", b"P6"):
@@ -109,7 +119,10 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if not image.mode.startswith(("I", "F")):
         return image
     values = np.asarray(image, np.float64)
-    white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+    white = 65535
+    # These modes state no scale.
+    if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
+        white = next((most for most in (1, 255) if values.max() <= most), white)
     if not (values.min() >= 0 and values.max() <= white):
         raise ValueError(f"its values run from {values.min():g} to {values.max():g}, not as greys")
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))

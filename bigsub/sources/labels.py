@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from bigsub.dataset import TEXT, UNLABELLED, as_labels
 from bigsub.errors import InputError
 from bigsub.places import Place, place
-from bigsub.sources.cells import Sheet, read_sheet
+from bigsub.sources.cells import Sheet, plain, read_sheet
 from bigsub.sources.names import AMBIGUOUS, NameIndex
 
 LABEL_HEADINGS = (
@@ -57,31 +58,48 @@ class Labelling:
         elif self.rule == "none":
             labels = [UNLABELLED] * len(names)
         else:
-            return _by_name(read_sheet(self._file("folder, filename, none")), names, self.column)
+            return _by_name(
+                read_sheet(self._file("folder, filename, none"), spaced=True), names, self.column
+            )
         return np.array(labels, TEXT)
 
-    def of_rows(self, n_rows: int, arrays: str = "") -> np.ndarray:
+    def of_rows(
+        self, n_rows: int, arrays: str = "", names: Callable[[], np.ndarray] | None = None
+    ) -> np.ndarray:
         """From a file with one label for each row. `arrays` lists what else could be meant."""
         path = self._file(f"none, an array beside the images (there is {arrays or 'nothing'})")
         if path.suffix.lower() == ".npy":
             return row_labels(_load_npy(path), n_rows, str(path))
         sheet = read_sheet(path)
+        if sheet.width > 1 and names and np.isin(sheet.rows[-1].cells, known := names()).any():
+            return _by_name(sheet, known, self.column)
         # Among labels such as "chair" and "person", only the count tells a heading from a label.
-        has_spare_rows = len(sheet.rows) != n_rows
+        is_headed = len(sheet.rows) != n_rows or plain(sheet.rows[0].cells[0]) in (
+            "label",
+            "labels",
+        )
         heading = sheet.find([self.column] if self.column else LABEL_HEADINGS)
-        if heading and (has_spare_rows or self.column or sheet.width > 1):
+        if heading and (is_headed or self.column or sheet.width > 1):
             labels = sheet.below(heading[0]).column(heading[1])
+        elif self.column and (number := sheet.numbered(self.column)) is not None:
+            labels = sheet.column(number)
         elif self.column or sheet.width > 1:
             raise _which_column(sheet, self.column)
         else:
             labels = sheet.column(0)
-        return row_labels(np.array(labels, TEXT), n_rows, str(path))
+        return row_labels(np.array(list(map(label_in_cell, labels)), TEXT), n_rows, str(path))
 
     def _file(self, choices: str) -> Place:
         path = place(str(self.rule))
         if not path.is_file():
             raise InputError(f"--labels takes {choices} or a file, and there is no {self.rule}.")
         return path
+
+
+def label_in_cell(cell: str) -> str:
+    """Programs write the class 3 as 3.0, or as 3.000000000000000000e+00."""
+    is_float = re.fullmatch(r"-?(0|[1-9]\d{0,14})\.0|-?\d\.\d{10,}e[+-]\d\d", cell)
+    return as_labels([float(cell)])[0] if is_float else UNLABELLED if cell == "?" else cell
 
 
 def label_in_filename(name: str) -> str:
@@ -123,18 +141,21 @@ def _by_name(sheet: Sheet, names: np.ndarray, column: str | None) -> np.ndarray:
     if sheet.width < 2 or not (found[name_column] >= 0).any():
         raise InputError(
             f"{sheet.path} needs a column of image names, such as {names[0] if len(names) else ''}"
-            ", and a column of labels, with a comma, semicolon or tab between them."
+            ", and a column of labels. "
+            f"Its last row is: {' | '.join(sheet.rows[-1].cells[:6])}"
         )
     if sheet.width == 2 and not column:
         label_column = 1 - name_column
     elif heading := sheet.find([column] if column else LABEL_HEADINGS):
         label_column = heading[1]
+    elif column and (number := sheet.numbered(column)) is not None:
+        label_column = number
     else:
         raise _which_column(sheet, column)
 
     labels = np.full(len(names), UNLABELLED, TEXT)
     for row, position in zip(sheet.rows, found[name_column], strict=True):
-        name, label = row.cells[name_column], row.cells[label_column]
+        name, label = row.cells[name_column], label_in_cell(row.cells[label_column])
         if position == AMBIGUOUS:
             raise InputError(
                 f"Line {row.line} of {sheet.path}: several images are called {name}. "

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigsub.dataset import TEXT, UNLABELLED
+from bigsub.dataset import TEXT
 from bigsub.errors import InputError
 from bigsub.notes import counted
 from bigsub.places import Place
 from bigsub.sources.cells import Sheet, plain, read_sheet
-from bigsub.sources.labels import LABEL_HEADINGS, Labelling
+from bigsub.sources.labels import LABEL_HEADINGS, Labelling, label_in_cell
 from bigsub.sources.numbers import is_missing, is_number, read_numbers
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat")
@@ -39,23 +39,16 @@ class _Columns:
     headings: list[str] | None
 
     def called(self, column: int) -> str:
-        return f"column {self.headings[column] if self.headings else column + 1}"
+        return f"column {(self.headings and self.headings[column]) or self.sheet.numbers[column]}"
 
     def headed(self, words: Sequence[str]) -> int | None:
         headings = [plain(heading) for heading in self.headings or ()]
         return next((headings.index(plain(w)) for w in words if plain(w) in headings), None)
 
     def find(self, given: str, option: str) -> int:
-        """By its heading, or by its number from 1, or from -1 at the end."""
-        width = self.sheet.width
-        numbers = {str(n): n - (n > 0) for n in range(-width, width + 1) if n} | {
-            "first": 0,
-            "last": -1,
-        }
-        if (found := self.headed([given])) is not None and given not in numbers:
+        number, headed = self.sheet.numbered(given), self.headed([given])
+        if (found := headed if number is None else number) is not None:
             return found
-        if (number := numbers.get(given.strip().lower())) is not None:
-            return number % width
         known = (
             f"Its headings are {', '.join(self.headings[:30])}"
             if self.headings
@@ -63,7 +56,7 @@ class _Columns:
         )
         raise InputError(
             f"{option} {given} is no column of {self.sheet.path}. {known}; "
-            f"numbers run from 1 to {width}."
+            f"numbers run from 1 to {self.sheet.numbers[-1]}."
         )
 
     def is_text(self, column: int) -> bool:
@@ -76,6 +69,14 @@ def read_table(path: Place, labelling: Labelling, drop: Sequence[str]) -> Table:
     sheet = columns.sheet
     remarks: list[str] = []
     dropped = {columns.find(one, "--drop") for given in drop for one in given.split(",")}
+    if (
+        columns.headings
+        and not columns.headings[0]
+        and sheet.column(0)[:3] in (list("012"), list("123"))
+    ):
+        # A data frame's row numbers.
+        dropped.add(0)
+    dropped |= {column for column in range(sheet.width) if not any(sheet.column(column))}
     name = columns.headed(_NAME_HEADINGS)
     name = name if name is not None and columns.is_text(name) and name not in dropped else None
     kept = [column for column in range(sheet.width) if column not in dropped]
@@ -98,12 +99,11 @@ def read_table(path: Place, labelling: Labelling, drop: Sequence[str]) -> Table:
     if len(first) > 20 and not (first % 1).any() and len(np.unique(first)) > 0.9 * len(first):
         remarks.append(
             f"In {path.name}, {columns.called(kept[0])} looks like an ID, and was kept as a "
-            f"feature. To leave it out, ingest into a new store with --drop {kept[0] + 1}."
+            f"feature. To leave it out, make a new store with --drop {sheet.numbers[kept[0]]}."
         )
     labels = None
     if label is not None and labelling.rule is None:
-        cells = sheet.column(label)
-        labels = np.array([UNLABELLED if cell == "?" else cell for cell in cells], TEXT)
+        labels = np.array(list(map(label_in_cell, sheet.column(label))), TEXT)
     elif labelling.rule not in (None, "none"):
         labels = labelling.of_rows(len(values), "")
     names = None if name in (None, label) else np.array(sheet.column(name or 0), TEXT)
@@ -125,13 +125,7 @@ def _below_header(sheet: Sheet) -> _Columns:
     """Above the first row of numbers, the fullest row is the header, and all below it is data."""
     counts = [sum(map(is_number, row.cells)) for row in sheet.rows[:50]]
     start = next((row for row, count in enumerate(counts) if 2 * count > max(counts)), 0)
-    # A data frame without column names numbers them.
-    numbers = [cell for cell in sheet.rows[start].cells if is_number(cell)]
-    if (
-        len(numbers) > 2
-        and numbers == list(map(str, range(len(numbers))))
-        and len(counts) > start + 1
-    ):
+    if start + 1 < len(counts) and _is_header_of_numbers(sheet, start):
         return _Columns(sheet.below(start), sheet.rows[start].cells)
     filled = [sum(map(bool, row.cells)) for row in sheet.rows[:start]]
     if 2 * max(filled, default=0) <= sheet.width:
@@ -143,6 +137,16 @@ def _below_header(sheet: Sheet) -> _Columns:
     if (counts[fullest] or "?" in cells) and not (heading and heading[0] == fullest):
         return _Columns(sheet.below(fullest - 1), None)
     return _Columns(sheet.below(fullest), cells)
+
+
+def _is_header_of_numbers(sheet: Sheet, row: int) -> bool:
+    """As of wavelengths with a heading for the labels, or of a data frame's numbered columns."""
+    cells, heading = sheet.rows[row].cells, sheet.find(LABEL_HEADINGS)
+    if heading and heading[0] == row and sheet.column(heading[1]).count(cells[heading[1]]) == 1:
+        return True
+    numbers = [cell for cell in cells if is_number(cell)]
+    is_count = numbers == list(map(str, range(len(numbers))))
+    return is_count and len(numbers) > (2 if len(numbers) == sum(map(bool, cells)) else 5)
 
 
 def _label_column(
@@ -161,11 +165,16 @@ def _label_column(
     texts = [column for column in kept if columns.is_text(column)]
     if len(texts) == 1 or len(texts := [column for column in texts if column != name]) == 1:
         return texts[0]
-    last = set(columns.sheet.column(kept[-1])) if kept else {""}
+    last = {
+        label_in_cell(cell).removeprefix("-")
+        for cell in columns.sheet.column(kept[-1] if kept else 0)
+    }
     if (
         not texts
         and all(map(str.isdigit, last))
-        and 1 < len(last) <= len(columns.sheet.rows) ** 0.5
+        and kept
+        and len(set(columns.sheet.column(kept[-1]))) > 1
+        and len(last) <= len(columns.sheet.rows) ** 0.5
     ):
         remarks.append(
             f"The labels are from {columns.called(kept[-1])}, the last. "

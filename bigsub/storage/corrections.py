@@ -24,7 +24,7 @@ class Offered:
 def take_labels(
     draft: Draft, folder: Folder, offered: Offered, keys: Callable[[str], np.ndarray]
 ) -> None:
-    for part in list(draft.parts):
+    for part in draft.live_first():
         at = offered.index.find(keys(part.id))
         if (at >= 0).any():
             old, given = open_part(folder, part.id)["labels"][:], offered.labels[at]
@@ -55,7 +55,7 @@ def follow_moves(
             arrivals |= {_likeness(batch, row): batch[row : row + 1] for row in range(len(batch))}
 
     wanted = np.array([content for content, _ in arrivals], np.uint64)
-    for part in list(draft.parts):
+    for part in draft.live_first():
         rows = np.flatnonzero(gone[part.id] & np.isin(as_columns(keys(part.id))[:, 0], wanted))
         if not len(rows):
             continue

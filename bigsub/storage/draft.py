@@ -6,6 +6,7 @@ for its earlier versions too: version v is the rows that had been added by then,
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -25,6 +26,7 @@ class Draft:
     write: Callable[[Batch], str]
     parts: list[Part] = field(init=False)
     change: Change = field(init=False)
+    _renamed: set[tuple[str, str]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.parts = list(self.base.parts)
@@ -37,14 +39,22 @@ class Draft:
         self._note("added", ids)
 
     def correct(self, part: Part, batch: Batch, changed: np.ndarray) -> None:
-        """Give a part the labels and names of `batch`. A corrected row is no longer aside."""
+        """Give a part the labels and names of `batch`. Live parts must be corrected first.
+
+        A row that is aside comes back, unless its person is only being renamed.
+        """
         self._note("relabelled", IdSet.of(part.ids.array()[changed]))
         self.parts.remove(part)
-        if part.aside:
-            self._keep(part, batch, ~changed)
-            self.append(self.write(batch[changed]), int(changed.sum()))
-        else:
-            self.parts.append(replace(part, id=self.write(batch)))
+        pairs = list(zip(self.read(part.id).labels, batch.labels, strict=True))
+        returns = changed & part.aside & [pair not in self._renamed for pair in pairs]
+        if not part.aside:
+            self._renamed.update(itertools.compress(pairs, changed))
+        self._keep(part, batch, ~returns)
+        if returns.any():
+            self._bring_back(self.write(batch[returns]), part.ids.array()[returns])
+
+    def live_first(self) -> list[Part]:
+        return sorted(self.parts, key=lambda part: part.aside)
 
     def remove(self, part: Part, gone: np.ndarray) -> None:
         self._note("removed", IdSet.of(part.ids.array()[gone]))
@@ -57,8 +67,7 @@ class Draft:
         self.parts.append(Part(self._taken(part, chosen), ids, aside=True))
 
     def restore(self, part: Part, chosen: np.ndarray) -> None:
-        """Rows come back under new ids, so that every model takes them for new."""
-        self.append(self._taken(part, chosen), int(chosen.sum()))
+        self._bring_back(self._taken(part, chosen), part.ids.array()[chosen])
 
     def join(self, parts: list[Part]) -> None:
         batch = Batch.joining([self.read(part.id) for part in parts])
@@ -72,6 +81,14 @@ class Draft:
         parts = tuple(sorted(self.parts, key=lambda part: part.ids.start))
         next_id = self.base.next_id + len(change.added)
         return replace(self.base, parts=parts, history=history, next_id=next_id)
+
+    def _bring_back(self, part_id: str, old_ids: np.ndarray) -> None:
+        """Under new ids, so that every model takes them for new."""
+        self.append(part_id, len(old_ids))
+        ids, versions = self.parts[-1].ids.array(), self.base.first_versions(old_ids)
+        for version in np.unique(versions).tolist():
+            earlier = self.change.returned.get(version, IdSet())
+            self.change.returned[version] = earlier | IdSet.of(ids[versions == version])
 
     def _taken(self, part: Part, chosen: np.ndarray) -> str:
         self.parts.remove(part)

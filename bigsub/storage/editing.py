@@ -97,7 +97,7 @@ def compact(folder: Folder, least: int = LEAST_JOINED) -> None:
 
 
 def _holding(draft: Draft, ids: IdSet) -> Iterator[tuple[Part, np.ndarray]]:
-    for part in draft.base.parts:
+    for part in draft.live_first():
         if shared := part.ids & ids:
             yield part, np.isin(part.ids.array(), shared.array())
 

@@ -11,11 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from bigsub.dataset import TEXT, UNLABELLED, Dataset, numbered
+from bigsub.errors import BigsubError
 from bigsub.storage.folder import Folder, new_id
 from bigsub.storage.groups import Group, GroupWriter
+from bigsub.storage.store import Store, open_store
 from bigsub.subspace.face_space import FaceSpace
 from bigsub.subspace.search import Points
 
@@ -71,6 +74,25 @@ class Gallery:
 
 def gallery_key(projection: str, data_hash: str) -> str:
     return f"galleries/{projection}/{data_hash}"
+
+
+def record_source(folder: Folder, key: str, store: Store) -> None:
+    """So that the gallery can go once any of its store's images is forgotten."""
+    folder.write(f"{key}/source", msgspec.json.encode([store.rows.folder.root, len(store.erased)]))
+
+
+def drop_stale_galleries(folder: Folder) -> None:
+    versions = (f"galleries/{name}" for name in folder.list("galleries"))
+    for key in [f"{version}/{name}" for version in versions for name in folder.list(version)]:
+        try:
+            path, erased = msgspec.json.decode(folder.read(f"{key}/source"))
+            is_stale = len(open_store(path).erased) != erased
+        except (FileNotFoundError, NotADirectoryError):
+            is_stale = False
+        except (BigsubError, msgspec.DecodeError):
+            is_stale = True
+        if is_stale:
+            folder.delete(key)
 
 
 def find_gallery(folder: Folder, key: str) -> Gallery | None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+
+import numpy as np
 
 from bigsub.dataset import ImageFormat
 from bigsub.ids import IdSet
@@ -43,6 +45,8 @@ class Change:
     relabelled: IdSet = NO_IDS
     removed: IdSet = NO_IDS
     set_aside: IdSet = NO_IDS
+    #: Those of `added` that had been set aside, by the version that first added them.
+    returned: dict[int, IdSet] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,15 @@ class StoreManifest:
     def live_parts(self) -> tuple[Part, ...]:
         """In ascending order of id."""
         return tuple(part for part in self.parts if not part.aside)
+
+    def first_versions(self, ids: np.ndarray) -> np.ndarray:
+        """The version that first brought each of these rows."""
+        ingests = [change for change in self.history if change.added]
+        at = np.searchsorted([change.added.stop for change in ingests], ids, "right")
+        versions = np.array([change.version for change in ingests], int)[at]
+        for version, some in (entry for change in ingests for entry in change.returned.items()):
+            versions[np.isin(ids, some.array())] = version
+        return versions
 
     def keys(self) -> set[str]:
         """Every group that this manifest refers to."""

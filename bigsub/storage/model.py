@@ -44,9 +44,9 @@ class Pin:
         return replace(self, relative_path=os.path.relpath(self.path, model.root))
 
     def places(self, model: Folder) -> list[str]:
-        """Where the data was, and where it is if it has moved with the model."""
+        """Where the data is if it was moved or copied with the model, and where it was."""
         moved = [absolute(f"{model.root}/{self.relative_path}")] if self.relative_path else []
-        return list(dict.fromkeys([self.path, *moved]))
+        return list(dict.fromkeys([*moved, self.path]))
 
 
 @dataclass(frozen=True)
@@ -161,6 +161,8 @@ class Model:
         """The published version, or the one asked for."""
         if self.manifest is None:
             raise InputError(f"There is no model at {self.folder}. Make one with `bigsub fit`.")
+        if self.manifest.head.state is None:
+            raise InputError(f"{self.folder} is empty: its images were forgotten or set aside.")
         if self.manifest.published is None:
             raise InputError(f"The fit of {self.folder} has not finished. Run `bigsub fit` again.")
         versions = {version.number: version for version in self.manifest.versions}

@@ -31,6 +31,9 @@ class Span:
         scale = np.where(squares > 1e-26 * squares.max(initial=0), squares, np.inf) ** -0.5
         values, vectors = lapack.eigh(gram * np.outer(scale, scale))
         mix = (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])).T * scale
+        if rows.shape[1] <= FEW_COLUMNS and len(mix):
+            # Along their own principal axes, large columns do not swamp small ones.
+            mix = lapack.right_singular(gram @ mix.T)[1].T @ mix
         return cls(rows, mix, gram @ mix.T)
 
     def project(self, block: np.ndarray) -> np.ndarray:
@@ -76,9 +79,12 @@ def ratio_of(rows: np.ndarray, between: np.ndarray, within: np.ndarray) -> float
 
 def fisher(between: np.ndarray, within: np.ndarray, n_pca: int, k: int) -> np.ndarray:
     """LDA within the first `n_pca` principal components. The rows W have W Sw Wᵀ = I."""
-    variances, axes = lapack.eigh(between + within)
+    total = between + within
+    # With every component kept, the result does not depend on the axes' scales, but rounding does.
+    scale = np.diag(total) ** -0.5 if n_pca >= len(total) else np.ones(len(total))
+    variances, axes = lapack.eigh(total * np.outer(scale, scale))
     n_pca = min(n_pca, int(np.sum(variances > 1e-14 * variances[0])))
-    whitened = axes[:, :n_pca] / np.sqrt(variances[:n_pca])
+    whitened = scale[:, None] * axes[:, :n_pca] / np.sqrt(variances[:n_pca])
     shares, mixes = lapack.eigh(whitened.T @ within @ whitened)
     shares, mixes = shares[::-1][:k], mixes[:, ::-1][:, :k]
     return (whitened @ mixes / np.sqrt(shares.clip(1e-12))).T

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -15,10 +15,13 @@ import numpy as np
 from bigsub.dataset import TEXT
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
+from bigsub.places import Location
 from bigsub.sources.names import AMBIGUOUS, NameIndex
 from bigsub.storage.folder import Folder
+from bigsub.storage.log import kind_of
 from bigsub.storage.manifest import store_log
 from bigsub.storage.parts import open_part
+from bigsub.workflows.job_file import is_job_file, read_job
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Chosen:
     people: Counter[str]
     #: The labels and names of the choice that no row has, each with a guess at what was meant.
     unknown: dict[str, str]
+    #: The names of other rows with the same pixels.
+    copies: list[str]
 
 
 def choose(folder: Folder, choice: Choice) -> Chosen:
@@ -72,11 +77,22 @@ def choose(folder: Folder, choice: Choice) -> Chosen:
     added = {change.version: change for change in manifest.history if change.added}
     for version in set(choice.ingests) - added.keys():
         raise InputError(f"Version {version} of {folder} is no ingest. `bigsub info` lists them.")
-    for change in added.values():
-        is_old = choice.before and datetime.fromisoformat(change.time) < choice.before
-        if is_old or change.version in choice.ingests:
-            chosen |= (change.added.start <= ids) & (ids < change.added.stop)
-    return Chosen(folder, IdSet.of(ids[chosen]), Counter(labels[chosen]), unknown)
+    before = choice.before
+    old = [
+        v for v, change in added.items() if before and datetime.fromisoformat(change.time) < before
+    ]
+    chosen |= np.isin(manifest.first_versions(ids), [*old, *choice.ingests])
+    for version in choice.ingests:
+        chosen |= np.isin(ids, added[version].added.array())
+
+    copies: list[str] = []
+    if (choice.labels or choice.names) and chosen.any():
+        digests = np.concatenate(
+            [open_part(folder, part.id)["digests"][:] for part in manifest.parts]
+        )
+        is_copy = ~chosen & np.isin(digests, digests[chosen])
+        copies = column("names")[is_copy].tolist() if is_copy.any() else []
+    return Chosen(folder, IdSet.of(ids[chosen]), Counter(labels[chosen]), unknown, copies)
 
 
 def check_known(found: Sequence[Chosen]) -> None:
@@ -108,3 +124,13 @@ def parse_time(given: str | datetime) -> datetime:
     raise InputError(
         f"--before {given} {problem}. Write it like 2026-03-31, or as an age like 90d."
     )
+
+
+def choose_in(store: Location, choice: Choice) -> list[Chosen]:
+    """In a store, or in a job's own and its test store."""
+    job = read_job(store) if is_job_file(store) else None
+    found = [choose(Folder.at(job.store if job else store), choice)]
+    if job and job.test and kind_of(test := Folder.at(job.test)):
+        # Dates and versions are those of the training store.
+        found.append(choose(test, replace(choice, before=None, ingests=())))
+    return found

@@ -23,6 +23,7 @@ from bigsub.methods.supervision import Links
 from bigsub.places import Location, absolute, place
 from bigsub.progress import Progress
 from bigsub.sources.constraints import read_links
+from bigsub.storage.gallery import drop_stale_galleries
 from bigsub.storage.groups import checksum
 from bigsub.storage.model import Model, Pin, Snapshot, Version
 from bigsub.storage.pacing import Pacer
@@ -82,6 +83,7 @@ class Fitting:
     def learn(self, job: Job) -> None:
         """Make the state match the data: drop what has left it, and absorb what is new."""
         learner, pacer = self.method.learner, Pacer()
+        drop_stale_galleries(self.model.folder)
         with self._as_sole_writer():
             if not len(job.data):
                 raise TooLittleError(f"{self.data.path} holds no images.")
@@ -104,11 +106,11 @@ class Fitting:
                 self.model.checkpoint(self._snapshot())
 
     def up_to_date(self) -> Version | None:
-        """The published version, if a new one would be no different from the latest."""
-        latest = self.model.latest
-        if not latest or not self._saved or latest.snapshot != self._head or self.holds_erased:
+        """The published version, if a new one would be no different from it or the latest."""
+        versions = filter(None, [self.model.latest, self.model.published])
+        if not self._saved or self.holds_erased or self._head not in [v.snapshot for v in versions]:
             return None
-        old, new = latest.snapshot.pin, self._pin(self.data.rows.ids)
+        old, new = self._head.pin if self._head else None, self._pin(self.data.rows.ids)
         if old is None or not self.data.is_as(old):
             return None
         if _place(old) != _place(new):
@@ -129,9 +131,9 @@ class Fitting:
         return self.model.publish(version, self.data.erased)
 
     def retreat(self) -> None:
-        """Go back to what the latest version had learnt."""
-        if latest := self.model.latest:
-            self.model.checkpoint(latest.snapshot)
+        """Go back to what the published version had learnt."""
+        if published := self.model.published:
+            self.model.checkpoint(published.snapshot)
         else:
             self.model.empty()
 
@@ -144,9 +146,9 @@ class Fitting:
         if self.method.name != "icdca":
             raise InputError("--constraints applies only to --method icdca.")
         ids, origin = self.data.rows.ids.array(), int(checksum(absolute(path).encode())[:15], 16)
-        # A store that has lost rows must still be fitted with the file that names them.
-        has_lost_rows = len(self.data.all_ids) < self.data.all_ids.stop or bool(self.data.erased)
-        pairs, same = read_links(place(path), self.data.rows.names(), skip_unknown=has_lost_rows)
+        # The file may name images that have since been forgotten, set aside or moved.
+        is_edited = isinstance(self.data, OpenStore) and self.data.is_edited
+        pairs, same = read_links(place(path), self.data.rows.names(), skip_unknown=is_edited)
         return Links.of(ids[pairs[same]], ids[pairs[~same]], origin)
 
     def _snapshot(self) -> Snapshot:

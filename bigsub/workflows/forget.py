@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
+from bigsub.notes import counted, note
 from bigsub.places import Location
 from bigsub.storage import editing
 from bigsub.storage.folder import Folder
 from bigsub.storage.log import kind_of
-from bigsub.workflows.choosing import Choice, check_known, choose, parse_time
+from bigsub.workflows.choosing import Choice, check_known, choose_in, parse_time
 from bigsub.workflows.job_file import is_job_file, read_job
 from bigsub.workflows.reading import several
 
@@ -47,10 +48,7 @@ def forget(
     if not any(vars(choice).values()):
         raise InputError("Say what to forget: --label, --name, --before or --ingest.")
     job = read_job(store) if is_job_file(store) else None
-    found = [choose(Folder.at(job.store if job else store), choice)]
-    if job and job.test and kind_of(test := Folder.at(job.test)):
-        # Dates and versions are those of the training store.
-        found.append(choose(test, replace(choice, before=None, ingests=())))
+    found = choose_in(store, choice)
     try:
         check_known(found)
     except InputError:
@@ -64,6 +62,9 @@ def forget(
     files = [name for name in outputs if name and Path(name).exists()]
     people = sum((chosen.people for chosen in found), Counter[str]())
     result = Forgotten(sum(stores.values()), dict(people), stores, files)
+    for chosen in (chosen for chosen in found if chosen.copies):
+        copies = counted(len(chosen.copies), "other image")
+        note(f"{chosen.folder} keeps {copies} with the same pixels, such as {chosen.copies[0]}.")
     if result.removed and not confirm(result):
         raise InputError("Nothing was forgotten. To go ahead without being asked, give --yes.")
     for file in files:

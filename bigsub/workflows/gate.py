@@ -8,9 +8,12 @@ import numpy as np
 
 from bigsub.dataset import Dataset, numbered, pixel_digests
 from bigsub.engine.job import Job
+from bigsub.engine.plan import BLOCK_ROWS
 from bigsub.engine.runner import Runner
 from bigsub.ids import IdSet
+from bigsub.methods.pca import PcaSettings, eigenfaces
 from bigsub.storage.gallery import Gallery
+from bigsub.subspace.eigenspace import Eigenspace
 from bigsub.subspace.search import Points, nearest_people
 from bigsub.workflows.job_file import Gate
 from bigsub.workflows.published import Published
@@ -23,6 +26,8 @@ KNOWN_SHARE, NEW_SHARE = 0.7, 0.3
 #: ... and it fails only if it falls short by more than chance would explain.
 SIGNIFICANCE = 0.01
 MOST_CHECKED_ROWS = 2048
+MOST_CHECKED_VALUES = 1 << 25
+NEW_COMPONENTS = 40
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,11 @@ class Agreement:
         is_clear = usual is None or bdtr(self.agreed, self.checked, min(usual, 0.95)) < SIGNIFICANCE
         return bool(self.agreed < least * self.checked and is_clear)
 
+    def beats(self, chance: float) -> bool:
+        from scipy.special import bdtrc
+
+        return bool(bdtrc(self.agreed - 1, self.checked, chance) < SIGNIFICANCE / 10)
+
 
 def check_batch(
     gate: Gate, published: Published, gallery: Gallery, batch: Dataset, usual: float, runner: Runner
@@ -56,8 +66,8 @@ def check_batch(
         failures.append(
             f"only {known.agreed} of {known.checked} new images of known people match their labels"
         )
-    new = _among_new_people(gate, published, batch, scores)
-    if new.falls_short(least * NEW_SHARE / KNOWN_SHARE, usual / 2):
+    new, chance = _among_new_people(batch, scores)
+    if new.falls_short(least * NEW_SHARE / KNOWN_SHARE, usual / 2) and not new.beats(chance):
         failures.append(f"only {new.agreed} of {new.checked} images of new people match each other")
     return known, failures
 
@@ -68,26 +78,28 @@ def check_model(gate: Gate, new: Scores, old: Scores | None) -> tuple[float | No
     if gate.min_accuracy is not None and (accuracy or 0) < gate.min_accuracy:
         failures.append(f"the accuracy is {accuracy or 0:.1%}, below {gate.min_accuracy:.1%}")
     if old is not None and (both := old.scored & new.scored).any():
-        drop = float((int(old.right[both].sum()) - int(new.right[both].sum())) / both.sum())
+        changed = Agreement.of(new.right[both & (old.right != new.right)])
+        drop = float((changed.checked - 2 * changed.agreed) / both.sum())
         most = USUAL_MAX_DROP if gate.max_drop is None else gate.max_drop
-        if drop > most:
+        if drop > most and (gate.max_drop is not None or changed.falls_short(0.5, 0.5)):
             failures.append(f"the accuracy drops by {drop:.1%}, more than {most:.1%}")
     return drop, failures
 
 
-def _among_new_people(
-    gate: Gate, published: Published, batch: Dataset, scores: Scores
-) -> Agreement:
-    new = np.flatnonzero(scores.strangers)
+def _among_new_people(batch: Dataset, scores: Scores) -> tuple[Agreement, float]:
+    """Their agreement, and that of random labels.
+
+    The published model may know too few people to tell them apart, so they get their own.
+    """
+    new = np.flatnonzero(scores.strangers)[: MOST_CHECKED_VALUES // batch.format.n_features]
     people = numbered(scores.labels[new])[1]
-    has_company = np.bincount(people)[people] > 1
-    if not has_company.any():
-        return Agreement(0, 0)
-    rows = batch.select(IdSet.of(batch.ids.array()[new]))
-    parts = [
-        (published.projection.apply(block), pixel_digests(block)) for block in rows.blocks(256)
-    ]
-    features, digests = map(np.concatenate, zip(*parts, strict=True))
-    points = Points(features, people, digests)
-    nearest = nearest_people(points, [points], 1, gate.matcher.metric).people[:, 0]
-    return Agreement.of((nearest == people)[has_company])
+    company = np.bincount(people)[people] - 1
+    if not company.any():
+        return Agreement(0, 0), 0.0
+    rows, settings = batch.select(IdSet.of(batch.ids.array()[new])), PcaSettings(NEW_COMPONENTS)
+    folding, pixels = settings.folding(rows.format.n_features), rows.read()
+    space = folding.absorb_run(Eigenspace.empty(pixels.shape[1]), BLOCK_ROWS, rows)
+    points = Points(eigenfaces(space, settings).apply(pixels), people, pixel_digests(pixels))
+    nearest = nearest_people(points, [points], 1, "euclidean").people[:, 0]
+    chance = float(company[company > 0].mean()) / (len(new) - 1)
+    return Agreement.of((nearest == people)[company > 0]), chance

@@ -187,6 +187,11 @@ class _Attempt:
         if appended.barred and not self.is_scheduled:
             forgotten = counted(appended.barred, "image has", "images have")
             note(f"{forgotten} been forgotten, and will stay out unless you give --readmit.")
+        if self.reading.align and tally.images > appended.added and not self.is_scheduled:
+            note(
+                "Images that the store held already keep their crops. To align one again, forget "
+                "it, and ingest with --readmit."
+            )
         for name, problem in tally.bad:
             note(f"Skipped {name}: {problem}.")
         for remark in (remark for source in self.sources for remark in source.remarks()):

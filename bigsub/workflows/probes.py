@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from bigsub.sources.arrays import ArrayData
 from bigsub.sources.conform import conformed
 from bigsub.sources.containers import Directory, is_hidden
 from bigsub.sources.image_files import MAX_FILE_BYTES
+from bigsub.storage.store import Store
 
 BLOCK_ROWS = 1024
 BLOCK_VALUES = 1 << 24
@@ -36,13 +38,20 @@ class Probe:
 
 def as_probes(given: Any, stored: ImageFormat, align: Location | None = None) -> list[Probe]:
     """From one image or several. A folder stands for the image files below it."""
-    if isinstance(given, str | os.PathLike | bytes | Image.Image) or _is_one_array(given, stored):
+    if isinstance(given, Store):
+        given = given.images
+    if hasattr(given, "shape"):
+        given = np.asarray(given)
+    is_one = isinstance(given, str | os.PathLike | bytes | bytearray | io.IOBase | Image.Image)
+    if is_one or _is_one_array(given, stored):
         given = [given]
     probes = []
     for number, item in enumerate(given):
         if isinstance(item, str | os.PathLike):
             probes += [Probe(str(file), file) for file in _files(place(item))]
         else:
+            item = item.read() if isinstance(item, io.IOBase) else item
+            item = bytes(item) if isinstance(item, bytearray) else item
             source = item if isinstance(item, bytes | Image.Image) else np.asarray(item)
             probes.append(Probe(f"image {number}", source))
     if align is None:
@@ -84,7 +93,7 @@ def _row(probe: Probe, stored: ImageFormat) -> np.ndarray:
             return _row(replace(probe, source=Image.fromarray(source)), stored)
         if source.dtype.kind not in "buif" or not np.isfinite(source).all():
             raise InputError(f"{probe.name} must hold finite numbers.")
-        if is_row and not stored.equalize and (source.dtype != np.uint8 or stored.white != 1):
+        if is_row and stored.white is None:
             return source.ravel()
         data = ArrayData.of(source[None]).with_scale()
         return conformed(data, stored, probe.name, "each image of the model").read()[0]

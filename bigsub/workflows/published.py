@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 
 from bigsub.dataset import Dataset, ImageFormat
-from bigsub.engine.data import Data, Opened, open_data, open_pinned
+from bigsub.engine.data import Data, Opened, OpenStore, open_data, open_pinned
 from bigsub.engine.job import Job
 from bigsub.engine.project import project
 from bigsub.engine.registry import method_named
@@ -18,7 +18,7 @@ from bigsub.places import Location
 from bigsub.progress import Progress
 from bigsub.sources.conform import conformed
 from bigsub.storage.folder import Folder
-from bigsub.storage.gallery import Gallery, find_gallery, gallery_key, write_gallery
+from bigsub.storage.gallery import Gallery, find_gallery, gallery_key, record_source, write_gallery
 from bigsub.storage.groups import checksum
 from bigsub.storage.model import Model, Version
 
@@ -79,11 +79,9 @@ class Published:
                     folder.delete(key)
         if not folder.is_writable():
             folder = Folder.at(runner.enter_context(tempfile.TemporaryDirectory()))
-        return projected_gallery(
-            self.projection, Job(self.rows_of(opened), runner, progress=progress), folder, key
-        )
-
-
-def projected_gallery(projection: Projection, job: Job, folder: Folder, key: str) -> Gallery:
-    runs = project(projection, job, stage="gallery", digests=True)
-    return write_gallery(folder, key, job.data, ((run.values, run.digests) for run in runs))
+        if isinstance(opened, OpenStore):
+            record_source(folder, key, opened.store)
+        rows = self.rows_of(opened)
+        job = Job(rows, runner, progress=progress)
+        runs = project(self.projection, job, stage="gallery", digests=True)
+        return write_gallery(folder, key, rows, ((run.values, run.digests) for run in runs))

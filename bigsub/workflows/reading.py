@@ -93,6 +93,11 @@ class Reading:
             stored = first
         elif len(first.shape) == 1:
             raise InputError(f"The rows of {name} are flat. Give their --shape too.")
+        elif first.white is None:
+            raise InputError(
+                f"The values of {name} run neither from 0 to 255 nor from 0 to 1, so they cannot "
+                "be resized, equalised or made grey. Scale them to one of those ranges."
+            )
         else:
             size = (
                 parse_size(self.size)

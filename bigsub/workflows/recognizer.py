@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -67,6 +68,8 @@ class Recognizer:
         version: int | None = None,
         compute: Compute | None = None,
     ) -> None:
+        if not isinstance(model, str | os.PathLike):
+            raise InputError("A Recognizer takes a model's folder. Write one with `save`.")
         self._gallery, self._threshold, self._version = gallery, threshold, version
         self._choices, self._compute = (classifier, metric), compute or Compute()
         self._enrolled: tuple[_Enrolled, ...] = ()
@@ -92,6 +95,8 @@ class Recognizer:
 
     def enroll(self, images: Any, label: Any, *, align: Location | None = None) -> None:
         """Add images of one person to the gallery, for as long as this object lives."""
+        if np.ndim(label):
+            raise InputError("Enroll one person at a time, with one label.")
         [text], stored = as_labels([label]), self._current().published.format
         if not (probes := as_probes(images, stored, align)) or text == UNLABELLED:
             raise InputError("Enrolling takes a label and at least one image.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,11 +12,12 @@ from bigsub.engine.change import Drift, drift
 from bigsub.engine.data import Opened, OpenStore, open_data
 from bigsub.engine.job import Job
 from bigsub.engine.runner import Runner
-from bigsub.errors import TooLittleError
+from bigsub.errors import InputError, TooLittleError
 from bigsub.ids import IdSet
+from bigsub.notes import note
 from bigsub.progress import Progress
 from bigsub.storage import editing
-from bigsub.storage.model import Model
+from bigsub.storage.model import Model, Pin
 from bigsub.storage.store import Store
 from bigsub.workflows.evaluate import stranger_threshold
 from bigsub.workflows.fitting import Fitting
@@ -56,11 +56,14 @@ class Retraining:
     _scores: dict[str, Scores] = field(default_factory=dict)
 
     def carry_out(self) -> Outcome:
-        latest = Model(self.job.model, writing=True).latest
-        pin = latest.snapshot.pin if latest else None
+        model = Model(self.job.model, writing=True)
+        pin, last = (v.snapshot.pin if v else None for v in (model.published, model.latest))
         old = self.store.rows.ids & pin.ids if pin else IdSet()
+        # A rollback stays until something changes. Then what it withdrew faces the gate again.
+        if last and last != pin and OpenStore(self.store, self.store.rows).is_as(last):
+            return self.outcome
         if pin:
-            self._correct(old)
+            self._correct(old, pin)
         batches = {
             change.version: ids
             for change in self.store.history
@@ -73,15 +76,14 @@ class Retraining:
             self._retrain(self._fitting(ids), batches)
         return self.outcome
 
-    def _correct(self, ids: IdSet) -> None:
+    def _correct(self, ids: IdSet, pin: Pin) -> None:
         """An erasure or a corrected label is published whatever it scores."""
         fitting = self._fitting(ids)
-        latest = fitting.model.latest
-        assert latest is not None and latest.snapshot.pin is not None
-        if fitting.holds_erased or not fitting.data.is_as(latest.snapshot.pin):
-            # If too little is left, the model is emptied, and the new images start it again.
-            with suppress(*[TooLittleError] * bool(self.store.rows.ids - ids)):
+        if fitting.holds_erased or not fitting.data.is_as(pin):
+            try:
                 self._retrain(fitting, None)
+            except TooLittleError as error:
+                note(str(error))
 
     def _believable(self, published: Published, batches: dict[int, IdSet]) -> dict[int, IdSet]:
         held = published.gallery_data(None)
@@ -118,10 +120,13 @@ class Retraining:
             before = self._tested(old) if old else None
             outcome.accuracy_drop, failures = check_model(gate, scores, before)
             if gate.false_accept and not failures and batches is not None:
-                threshold = stranger_threshold(
-                    scores, gate.false_accept, gate.matcher, version.number
-                )
-                version = replace(version, threshold=threshold)
+                try:
+                    found = stranger_threshold(
+                        scores, gate.false_accept, gate.matcher, version.number
+                    )
+                    version = replace(version, threshold=found)
+                except InputError as error:
+                    note(f"{error} Add strangers to the test store. Any earlier threshold stays.")
         if old:
             added = job.data.select(IdSet.union((batches or {}).values()))
             usual = self._test_rows(old) or old.gallery_data(None).rows

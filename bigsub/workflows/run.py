@@ -94,12 +94,20 @@ def _run(job: JobFile, progress: Progress) -> Ran:
     result.pruned_versions = model.prune(job.keep_versions)
     if version := model.published:
         result.version, result.n_samples = version.number, version.snapshot.n_samples
-        if job.report and (result.published or not Path(job.report).exists()):
+        if (
+            job.report
+            and version.summary["n_components"]
+            and not _shows(job.report, version.number)
+        ):
             from bigsub.workflows.report import report
 
             compute = replace(job.compute, slurm=None)
             report(job.model, job.report, test=job.test, overwrite=True, compute=compute)
     return result
+
+
+def _shows(report: str, version: int) -> bool:
+    return Path(report).exists() and f"version {version}</h1>".encode() in Path(report).read_bytes()
 
 
 def _write_metrics(job: JobFile, metrics: object) -> None:

@@ -8,10 +8,12 @@ from bigsub.methods.checks import check_count
 from bigsub.places import Location
 from bigsub.storage import editing
 from bigsub.storage.folder import Folder
+from bigsub.storage.gallery import drop_stale_galleries
 from bigsub.storage.log import kind_of
 from bigsub.storage.model import Model
 from bigsub.storage.store import open_store
-from bigsub.workflows.choosing import Choice, check_known, choose
+from bigsub.workflows.choosing import Choice, check_known, choose_in
+from bigsub.workflows.job_file import is_job_file, read_job
 from bigsub.workflows.reading import several
 
 
@@ -38,26 +40,27 @@ def relabel(
     store: Location, to: str, *, label: str | Sequence[str] = (), name: str | Sequence[str] = ()
 ) -> Changed:
     """Give the label `to` to the images that have one of these labels or names."""
-    choice, folder = Choice(several(label), several(name)), Folder.at(store)
+    choice = Choice(several(label), several(name))
     if not choice.labels and not choice.names:
         raise InputError("Say which images to relabel: --name or --label.")
-    check_known([chosen := choose(folder, choice)])
-    change = editing.relabel(folder, chosen.ids, str(to))
-    return Changed(len(change.relabelled), open_store(store).version)
+    check_known(found := choose_in(store, choice))
+    changes = [editing.relabel(chosen.folder, chosen.ids, str(to)) for chosen in found]
+    return Changed(
+        sum(len(c.relabelled) for c in changes), open_store(found[0].folder.root).version
+    )
 
 
 def restore(store: Location, ingest: int | Sequence[int]) -> Changed:
     """Bring back the images of these ingests, which a gate has set aside."""
-    folder = Folder.at(store)
-    chosen = choose(folder, Choice(ingests=list(map(int, several(ingest)))))
-    if not (change := editing.set_aside(folder, chosen.ids, aside=False)).added:
-        raise InputError(f"No image of that ingest is set aside. `bigsub info {store}` lists them.")
+    chosen = choose_in(store, Choice(ingests=list(map(int, several(ingest)))))[0]
+    if not (change := editing.set_aside(chosen.folder, chosen.ids, aside=False)).added:
+        raise InputError(f"No image of that ingest is set aside in {chosen.folder}.")
     return Changed(len(change.added), change.version)
 
 
 def rollback(model: Location, version: int) -> RolledBack:
     """Publish a kept version again. It stays until a fit has something new."""
-    opened = Model(model, writing=True)
+    opened = Model(read_job(model).model if is_job_file(model) else model, writing=True)
     previous = opened.version().number
     opened.roll_back(version)
     return RolledBack(version, previous)
@@ -71,6 +74,7 @@ def clean(path: Location, *, keep: int | None = None) -> Cleaned:
         raise InputError(f"There is no store or model at {folder}.")
     before = folder.size()
     if kind == "model":
+        drop_stale_galleries(folder)
         pruned = Model(path, writing=True).prune(keep)
     elif keep:
         raise InputError("--keep is for models. A store's old versions take no room.")

@@ -130,6 +130,24 @@ def test_labels_come_back_unchanged(names):
     assert bigsub.load("model").predict(rows).tolist() == given
 
 
+@pytest.mark.parametrize("kind", [ICDCA, Fisherfaces])
+def test_columns_whose_scales_differ_by_1e8(kind):
+    labels = np.arange(60) % 3
+    rows = np.random.default_rng(0).normal(size=(60, 8)) + 4 * np.eye(8)[labels]
+    rows[:, 3] *= 1e8
+    assert kind().fit(rows, labels).score(rows, labels) > 0.95
+
+
+def test_minus_one_is_a_class_only_beside_one():
+    rows, labels = classes(20, 3, 2)
+    model = (
+        ICDCA().partial_fit(rows[labels == 1], [1] * 10).partial_fit(rows[labels == 0], [-1] * 10)
+    )
+    assert model.classes_.tolist() == [-1, 1]
+    assert model.remove(rows[labels == 1]).classes_.tolist() == [-1]
+    assert ICDCA().fit(rows, np.r_[labels[1:], -1]).classes_.tolist() == [0, 1]
+
+
 def test_a_contradiction_shows_its_chain_and_changes_nothing():
     rows, _ = classes(6, 4, 2)
     model = ICDCA().fit(rows, ["a", "a", None, None, "b", "b"], cannot_link=[(0, 3)])

@@ -195,6 +195,7 @@ def test_size_crops_unless_told_to_stretch(cli):
     ("header", "line"),
     [
         ("", "{0},{1},{2},{3},{4},{5},{6}"),
+        ("f,mx,my,lx,ly,rx,ry,mouth_visibility,left_eyebrow_x", "{0},{5},{6},{1},{2},{3},{4},1,9"),
         (
             "file;mouth_x;mouth_y;Left Eye X;Left Eye Y;rightEyeX;rightEyeY",
             "{0};{5};{6};{3};{4};{1};{2}",
@@ -232,6 +233,9 @@ def test_alignment_brings_eyes_and_mouth_to_their_places(cli, header, line):
         "1.5,2,José\n-0.25,1000,007\n3,4e1,x\n",
         "\ufeffIn May\r\n\r\nA;B;LABEL\r\n1,5;2;José\r\n;;\r\n-0,25;1.000;007\r\n3;40;x\r\n",
         'Class,a,b\nJosé,1.5,2\n007,-.25,"1,000"\nx,3,40\n',
+        "400,410,label\n1.5,2,José\n-0.25,1000,007\n3,40,x\n",
+        ",a,,b,who\n0,1.5,,2,José\n1,-0.25,,1000,007\n2,3,,40,x\n",
+        "# a b who\n1.5 2 José\n-0.25 1000 007\n3 40 x\n",
         "sep=|\n1.5|2|José\n-0.25|1000|007\n3|40|x\n",
         "1.5  2 José\n-0.25 1000 007\n  3 40 x\n",
         "a\tb\twho\n1,5\t2\tJosé\n-0,25\t1000\t007\n3\t40\tx\n",
@@ -252,12 +256,40 @@ def test_tables_as_people_save_them(cli, text):
         ("?,?,3\n2,3,4\n4,5,6\n", "line 1 has '?' in column 1"),
         ("a,b,c\n#DIV/0!,2,x\n2,3,y\n4,5,y\n", "line 2 has '#DIV/0!' in column a"),
         ("ca. 1,2,x\n2,3,y\n4,5,y\n", "line 1 has 'ca. 1' in column 1"),
+        ("1,2\n1,2,3,x\n2,3,4,y\n4,5,6,y\n", "line 1 has nothing in column 3"),
         ("a,b,c\n1,u,x\n2,v,y\n", "column b holds text"),
     ],
 )
 def test_unclear_tables_name_the_cause(cli, text, problem):
     Path("t.csv").write_text(text)
     assert problem in cli.error("ingest", "t.csv", "store")
+
+
+def test_columns_keep_their_numbers_and_classes_their_names(cli):
+    Path("t.csv").write_text("".join(f"{n}.5,,7,{n},{n % 2 * 2 - 1}.0\n" for n in range(6)))
+    cli("ingest", "t.csv", "store", "--drop", 3)
+    assert_stored([[n + 0.5, n] for n in range(6)], [-1, 1] * 3)
+
+
+def test_labels_beside_an_array_are_not_guessed_in_silence(cli):
+    np.savez("x.npz", images=IMAGES, age=LABELS, widths=np.arange(18))
+    assert "from the array age" in cli("ingest", "x.npz", "store").err
+    assert_stored(IMAGES, LABELS)
+    np.savez("y.npz", images=IMAGES, age=LABELS, labels=LABELS[1:])
+    assert "11 labels for 12 images" in cli.error("ingest", "y.npz", "other")
+    Path("l.csv").write_text("".join(f"x.npz/images:{n},p{n}\n" for n in reversed(range(12))))
+    cli("ingest", "x.npz", "store", "--labels", "l.csv")
+    assert_stored(IMAGES, [f"p{n}" for n in range(12)])
+
+
+def test_tiffs_of_32_bits_or_many_pages(cli):
+    Image.fromarray(IMAGES[0].astype("i4")).save("a.tif")
+    cli("ingest", "a.tif", "store")
+    assert_array_equal(stored()[0], IMAGES[:1])
+    Image.fromarray(IMAGES[0]).save(
+        "b.tif", save_all=True, append_images=[Image.fromarray(IMAGES[1])]
+    )
+    assert "several pages" in cli.error("ingest", "b.tif", "store")
 
 
 def test_a_later_table_is_matched_by_its_headings(cli):

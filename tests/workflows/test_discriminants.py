@@ -75,6 +75,9 @@ def test_links_arrive_late_and_can_be_withdrawn(cli):
             "Line 2 of links.csv: the kind is 'maybe'",
         ),
         ("a.npy:0,a.npy:1,must\na.npy:0,b.npy:2,must\n", "no image 'b.npy:2'"),
+        ("image1,image2,same\na.npy:0,a.npy:1,1\na.npy:0,a.npy:2,-1\n", ""),
+        ("a.npy:0 a.npy:1 must 1\na.npy:0 a.npy:2 cannot 1\n", ""),
+        ("a.npy:0,a.npy:1,1,0\na.npy:0,a.npy:2,0,1\n", "Several columns"),
         ("a.npy:0,a.npy:1\n", "three columns"),
     ],
 )

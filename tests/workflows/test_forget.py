@@ -112,6 +112,22 @@ def test_a_sliding_window_and_then_nothing(cli, monkeypatch):
     assert (result["version"], result["n_components"]) == (3, 4)
 
 
+def test_a_copy_forgets_on_its_own_and_other_galleries_are_purged(cli):
+    store_of("a/store", ROWS[:300], LABELS[:300])
+    store_of("known", ROWS[300:], LABELS[300:])
+    cli("fit", "a/store", "a/model", "-k", 4)
+    bigsub.identify("a/model", ROWS[0], gallery="known")
+    bigsub.forget("known", label=SECRET)
+    assert traces("a")
+    cli("fit", "a/store", "a/model")
+    assert not traces("a")
+    shutil.copytree("a", "b")
+    bigsub.forget("b/store", label="7")
+    assert "7" not in [
+        match.label for match in bigsub.identify("b/model", ROWS[7], top=50)[0].matches
+    ]
+
+
 def test_dates_in_any_clear_spelling():
     for text in (
         "2026-03-31",

@@ -86,6 +86,47 @@ def test_scrambled_labels_of_new_people_fail_too(cli, job):
     assert "new people match each other" in cli.attempt("run", job).out
 
 
+def test_a_small_first_model_lets_many_new_people_in(cli):
+    Path("job.toml").write_text(JOB.replace("max_drop = 0.2", ""))
+    write_images("test", IMAGES[NIGHT == 7], LABELS[NIGHT == 7])
+    cli("ingest", "test", "held-out")
+    write_images("photos", IMAGES[[0, 1, 40, 41]], LABELS[[0, 1, 40, 41]])
+    cli("run", "job.toml")
+    write_images("photos", IMAGES[NIGHT == 1][10:], LABELS[NIGHT == 1][10:], start=100)
+    assert cli.json("run", "job.toml")["n_samples"] == 34
+
+
+def test_renaming_a_person_brings_back_nothing_and_restoring_keeps_the_ingest(cli, job):
+    arrive(2, scrambled=True)
+    bigsub.run(job)
+    assert cli.json("relabel", job, "--label", "p1", "--to", "Ann")["changed"] == 20
+    assert cli.json("run", job)["n_samples"] == 80
+    cli("restore", job, "--ingest", 2)
+    assert cli.json("forget", job, "--ingest", 2, "--yes")["removed"] == 40
+
+
+def test_what_a_rollback_withdrew_faces_the_gate_again(cli, job):
+    arrive(2, scrambled=True)
+    cli("ingest", "work/photos", "work/store")
+    cli("fit", "work/store", "work/model")
+    cli("rollback", job, 1)
+    assert cli.json("run", job)["version"] == 1
+    cli("forget", job, "--name", "p7/0039.png", "--yes")
+    arrive(3)
+    result = bigsub.run(job)
+    assert (result.n_samples, result.rejected_ingests) == (119, [2])
+    assert bigsub.run(job).status == "unchanged"
+
+
+def test_neither_a_moved_link_nor_a_lack_of_strangers_stops_a_run(cli, job):
+    Path("work/links.csv").write_text("p0/0000.png,p1/0005.png,cannot\n")
+    linked = JOB.replace('"icdca"', '"icdca"\nconstraints = "links.csv"')
+    Path(job).write_text(linked + "false_accept = 0.1\n")
+    assert "cannot be measured" in cli("run", job).err
+    Path("work/photos/p0/0000.png").rename("work/photos/p2/0000.png")
+    assert "left out" in cli("run", job).err
+
+
 def test_a_worse_model_is_not_published_and_its_batch_can_be_restored(cli, job):
     Path(job).write_text(JOB + "min_accuracy = 1.0\n")
     bigsub.relabel("work/held-out", "p1", name="p0/0000.png")

@@ -145,7 +145,7 @@ def test_a_recognizer_takes_images_in_any_form(model):
     forms = [
         image,
         image.ravel(),
-        image.astype("f4"),
+        image / 255,
         Image.fromarray(image),
         file.getvalue(),
         "a.png",
