@@ -100,6 +100,8 @@ class Folder:
 
     def delete(self, key: str) -> None:
         path = self._path(key)
+        if path.is_file():
+            path.unlink(missing_ok=True)
         while path.is_dir():
             try:
                 shutil.rmtree(path)
@@ -107,7 +109,6 @@ class Folder:
                 # Another writer may be deleting the same tree, or still writing to it.
                 if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
                     raise
-        path.unlink(missing_ok=True)
 
     def size(self, key: str = "") -> int:
         total = 0
