@@ -129,9 +129,9 @@ def remote_cluster(
     address: str | None, file: str | None, wait: float, resources: ExitStack
 ) -> DaskPool:
     # Dask logs, with tracebacks, what is about to be said in a sentence.
-    logger = logging.getLogger("distributed")
-    resources.callback(logger.setLevel, logger.level)
-    logger.setLevel(logging.CRITICAL)
+    for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+        resources.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
     try:
         timeout = min(CONNECT_SECONDS, wait)
         client = _ClosedByHand(address, scheduler_file=file, timeout=timeout, set_as_default=False)

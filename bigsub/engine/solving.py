@@ -114,6 +114,7 @@ def scatters(settings: IcdcaSettings, state: SetState, job: Job) -> Scatters:
     kept = span.coordinates[: len(within.basis)]
     trace = float(within.column_scatter.sum())
     shift = shift_for(kept.T @ kept, between, trace, state.width, len(kept))
+    shift = max(shift, settings.least_shift(within))
     return Scatters(span, kept.T @ kept, between, shift, mean, centres, sets)
 
 

@@ -11,7 +11,7 @@ from bigsub.methods.checks import check_count
 from bigsub.methods.folding import Folding, check_folding, components_carried
 from bigsub.methods.projection import Linear
 from bigsub.subspace.discriminants import fisher, ratio_of, trace_ratio
-from bigsub.subspace.eigenspace import Recipe
+from bigsub.subspace.eigenspace import Eigenspace, Recipe
 
 MOST_DEFAULT_COMPONENTS = 100
 LEAST_WITHIN_RANK = 200
@@ -44,6 +44,14 @@ class IcdcaSettings:
     def between_folding(self, width: int) -> Folding:
         return Folding(Recipe(min(max(3 * self.rank, 256, self.spare or 0), width), "none"))
 
+    def least_shift(self, within: Eigenspace) -> float:
+        """Just past the cut Sw is nearly its last eigenvalue, and the ratio seeks out any gap."""
+        is_cut = (
+            within.dropped
+            and len(within.basis) >= self.within_folding(len(within.mean)).recipe.keep
+        )
+        return float(within.eigenvalues[-1]) if is_cut else 0.0
+
     def solve(
         self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int, start: float
     ) -> tuple[np.ndarray, float]:
@@ -70,6 +78,9 @@ class FisherSettings(IcdcaSettings):
     @property
     def rank(self) -> int:
         return self.n_pca or max(self.n_components or 0, MOST_DEFAULT_COMPONENTS)
+
+    def least_shift(self, within: Eigenspace) -> float:
+        return 0.0
 
     def solve(
         self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int, start: float

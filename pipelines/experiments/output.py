@@ -81,6 +81,7 @@ def _plot(title: str, table: dict[str, dict[int, float]]) -> Figure:
     is_by_component = "correlation" in title
     scale = "log" if 0 < 30 * min(values) < max(values) and not is_by_component else "linear"
     axes.set(xlabel="component" if is_by_component else "training rows", yscale=scale)
+    axes.locator_params("x", integer=True)
     axes.grid(alpha=0.3)
     figure.suptitle(title, fontsize=11)
     figure.legend(loc="outside right center", fontsize=8)
