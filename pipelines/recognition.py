@@ -4,6 +4,7 @@ python -m pipelines.recognition DATA
 """
 
 import argparse
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,7 @@ def verification(model: object, lfw: Labelled, archive: Path, folds: int = 10) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of data sets; see docs/papers.md")
+    logging.getLogger("bigsub").setLevel(logging.ERROR)
     folder = parser.parse_args().data
     orl, yale = read("ORL", folder / "orl"), read("Yale B", folder / "yaleb/frontal_57x47.npz")
     lfw = read("LFWcrop", archive := folder / "lfwcrop_grey.zip", Reading(labels="filename"))

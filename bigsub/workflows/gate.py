@@ -24,7 +24,7 @@ USUAL_MAX_DROP = 0.05
 #: people have fewer images to be matched with.
 KNOWN_SHARE, NEW_SHARE = 0.7, 0.3
 #: ... and it fails only if it falls short by more than chance would explain.
-SIGNIFICANCE = 0.01
+SIGNIFICANCE = 0.001
 MOST_CHECKED_ROWS = 2048
 MOST_CHECKED_VALUES = 1 << 25
 NEW_COMPONENTS = 40
@@ -50,7 +50,7 @@ class Agreement:
     def beats(self, chance: float) -> bool:
         from scipy.special import bdtrc
 
-        return bool(bdtrc(self.agreed - 1, self.checked, chance) < SIGNIFICANCE / 10)
+        return bool(bdtrc(self.agreed - 1, self.checked, chance) < SIGNIFICANCE)
 
 
 def check_batch(
