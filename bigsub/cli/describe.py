@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from bigsub.workflows.evaluate import Evaluated
     from bigsub.workflows.fit import Fitted
     from bigsub.workflows.identify import Identified
-    from bigsub.workflows.ingest import Ingested
+    from bigsub.workflows.ingest_attempt import Ingested
     from bigsub.workflows.inspect import ModelInfo, StoreInfo
     from bigsub.workflows.report import Reported
     from bigsub.workflows.verification import Verification

@@ -20,7 +20,8 @@ from bigsub.storage.manifest import now
 from bigsub.storage.model import Model
 from bigsub.storage.store import open_store
 from bigsub.workflows.fitting import Fitting
-from bigsub.workflows.ingest import Ingested, ingest
+from bigsub.workflows.ingest import ingest
+from bigsub.workflows.ingest_attempt import Ingested
 from bigsub.workflows.job_file import JobFile, read_job
 from bigsub.workflows.outputs import replacing
 from bigsub.workflows.retraining import Outcome, Retraining

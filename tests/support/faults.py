@@ -26,7 +26,7 @@ SMALL_STEPS = {
     "bigsub.storage.append.PART_ROWS": 16,
     "bigsub.storage.pacing.LEAST_SECONDS": 0,
     "bigsub.storage.pacing.SHARE": 1e9,
-    "bigsub.workflows.ingest.PARCEL_ROWS": 8,
+    "bigsub.workflows.ingest_attempt.PARCEL_ROWS": 8,
 }
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["distributed", "pytest", "bigsub.workflows.demo"])

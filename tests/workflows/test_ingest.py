@@ -44,7 +44,7 @@ def test_a_reused_name_is_a_new_image(cli, images):
 
 
 def test_worker_processes_give_the_same_store(cli, images, small_steps, monkeypatch):
-    monkeypatch.setattr("bigsub.workflows.ingest.FEW_SMALL_FILES", 0)
+    monkeypatch.setattr("bigsub.workflows.ingest_attempt.FEW_SMALL_FILES", 0)
     cli("ingest", "in", "store", "--workers", 2)
     assert_array_equal(stored(), images)
 
