@@ -12,12 +12,12 @@ from pipelines.benchmarks.exact import ExactPca
 from pipelines.benchmarks.harness import Options, fresh_fit, peer, print_table
 
 #: As many images of each size as the peers can take in a few minutes.
-SIZES = {(32, 32): 262_144, (64, 64): 65_536, (112, 92): 32_768, (250, 250): 8192}
+SIZES = {(32, 32): 262_144, (64, 64): 65_536, (112, 92): 16_384, (250, 250): 4096}
 COMPONENTS = 10, 100, 500
 #: A peer is as accurate if its excess error is below this, or below bigsub's.
 GOOD_ENOUGH = 3e-4
-#: Solvers of the d x d scatter take minutes past this width. Their time does not depend on k.
-MOST_SCATTER_WIDTH = 4096
+#: Solvers of the d x d scatter run up to these widths, and once, as k hardly changes their time.
+MOST_SCATTER_WIDTH = {"sklearn": 4096, "sklearnex": 4096, "faiss": 1024}
 
 
 def resized(faces: np.ndarray, size: tuple[int, int], path: Path) -> np.ndarray:
@@ -39,7 +39,7 @@ def run(options: Options) -> None:
             ("intelex", "sklearnex", peers.intel_batch),
             ("faiss", "faiss", peers.faiss_batch),
         ]:
-            if find_spec(module) and array[0].size <= MOST_SCATTER_WIDTH:
+            if find_spec(module) and array[0].size <= MOST_SCATTER_WIDTH[module]:
                 whole[name] = (
                     peer(function, path, n, max(COMPONENTS), out, *more).seconds,
                     np.load(out),
