@@ -51,7 +51,7 @@ def _npy_arrays(path: Place) -> dict[str, Any]:
 def _zarr_arrays(path: Place) -> dict[str, Any]:
     import zarr
 
-    from bigsub.strict_zarr import store_at
+    from bigsub.sources.strict_zarr import store_at
 
     node = zarr.open(store_at(path, read_only=True), mode="r")
     members = [("", node)] if isinstance(node, zarr.Array) else node.members(max_depth=None)

@@ -134,7 +134,7 @@ class ZarrArray:
         import zarr
         from zarr.storage import StorePath
 
-        from bigsub.strict_zarr import StrictStore
+        from bigsub.sources.strict_zarr import StrictStore
 
         where = str(root / array.path)
         # Zarr leaves out chunks of zeros, and a chunk of a few columns may well be all zeros.

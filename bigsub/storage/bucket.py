@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
-from zarr.abc.store import Store
+import numpy as np
 
 from bigsub.errors import StorageError
 from bigsub.remote import Remote
 from bigsub.storage.folder import Folder
-from bigsub.strict_zarr import store_at
 
 CREATE_ATTEMPTS = 5
 
@@ -21,9 +20,6 @@ CREATE_ATTEMPTS = 5
 class Bucket(Folder):
     def _remote(self, key: str) -> Remote:
         return Remote.at(self.root) / key
-
-    def requests(self) -> AbstractContextManager[object]:
-        return self._remote("").requests()
 
     def list(self, key: str = "") -> Sequence[str]:
         return self._remote(key).children()
@@ -44,6 +40,9 @@ class Bucket(Folder):
 
     def read(self, key: str) -> bytes:
         return self._remote(key).read_bytes()
+
+    def read_array(self, key: str) -> np.ndarray:
+        return np.frombuffer(bytearray(self.read(key)), np.uint8)
 
     def read_ranges(self, key: str, starts: Sequence[int], length: int) -> Sequence[bytes]:
         return self._remote(key).read_ranges(starts, length)
@@ -73,6 +72,3 @@ class Bucket(Folder):
 
     def changed(self, key: str) -> float:
         return max((changed for *_, changed in self._remote(key).files()), default=0.0)
-
-    def zarr_store(self, key: str, *, read_only: bool) -> Store:
-        return store_at(self._remote(key), read_only=read_only)

@@ -7,14 +7,13 @@ import os
 import secrets
 import shutil
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
-from zarr.abc.store import Store
-from zarr.storage import LocalStore
+import numpy as np
 
 from bigsub.places import Location, absolute, is_url
 
@@ -46,10 +45,6 @@ class Folder:
     def _path(self, key: str) -> Path:
         return Path(self.root, key)
 
-    def requests(self) -> AbstractContextManager[object]:
-        """Explains the errors of Zarr's own requests."""
-        return nullcontext()
-
     def list(self, key: str = "") -> Sequence[str]:
         try:
             return [path.name for path in self._path(key).iterdir()]
@@ -67,6 +62,10 @@ class Folder:
 
     def read(self, key: str) -> bytes:
         return self._path(key).read_bytes()
+
+    def read_array(self, key: str) -> np.ndarray:
+        """The same bytes, as an array that may be written to."""
+        return np.fromfile(self._path(key), np.uint8)
 
     def read_ranges(self, key: str, starts: Sequence[int], length: int) -> Sequence[bytes]:
         with self._path(key).open("rb", buffering=0) as file:
@@ -123,9 +122,6 @@ class Folder:
         with suppress(FileNotFoundError):
             return self._path(key).stat().st_mtime
         return 0.0
-
-    def zarr_store(self, key: str, *, read_only: bool) -> Store:
-        return LocalStore(self._path(key), read_only=read_only)
 
     def _sync_parents(self, path: Path) -> None:
         for parent in path.parents:

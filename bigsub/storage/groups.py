@@ -13,26 +13,18 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import xxhash
-import zarr
 from numpy.typing import DTypeLike
-from zarr.codecs import Crc32cCodec
-from zarr.storage import StorePath
 
-from bigsub.dataset import SLAB_BYTES, TEXT, reblock
+from bigsub.dataset import reblock
 from bigsub.errors import BigsubError, DamagedError
+from bigsub.storage.chunks import Chunking
 from bigsub.storage.folder import Folder
-from bigsub.strict_zarr import MissingChunkError, StrictStore
 
 T = TypeVar("T")
 
 
 def checksum(content: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(content)
-
-
-def storable(array: np.ndarray) -> np.ndarray:
-    """With text in the type that Zarr stores as UTF-8."""
-    return array.astype(np.dtypes.StringDType()) if array.dtype == TEXT else array
 
 
 def _json_checksum(value: Any) -> str:
@@ -47,28 +39,17 @@ class GroupWriter:
         self._arrays: dict[str, str] = {}
 
     def add(self, name: str, array: np.ndarray) -> None:
-        array = storable(array)
         self.add_blocks(name, array.shape, array.dtype, [array])
 
     def add_blocks(
         self, name: str, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[np.ndarray]
     ) -> None:
-        n_chunks = math.ceil(math.prod(shape) * np.dtype(dtype).itemsize / SLAB_BYTES)
-        rows = max(math.ceil(shape[0] / max(n_chunks, 1)), 1)
-        with self.folder.requests():
-            array = zarr.create_array(
-                self.folder.zarr_store(f"{self.key}/{name}", read_only=False),
-                shape=shape,
-                dtype=np.dtype(dtype),
-                chunks=(rows, *(max(length, 1) for length in shape[1:])),
-                # No compression: faces gain 3% by it, and read a quarter slower.
-                compressors=Crc32cCodec(),
-                config={"write_empty_chunks": True},
-            )
-            for index, block in enumerate(reblock(blocks, rows)):
-                if block.size:
-                    array[index * rows : index * rows + len(block)] = block
-        self._arrays[name] = checksum(self.folder.read(f"{self.key}/{name}/zarr.json"))
+        chunking, key = Chunking.planned(shape, np.dtype(dtype)), f"{self.key}/{name}"
+        self.folder.write(f"{key}/zarr.json", metadata := chunking.metadata())
+        for index, block in enumerate(reblock(blocks, chunking.rows)):
+            if block.size:
+                self.folder.write(f"{key}/{chunking.key(index)}", chunking.encode(block))
+        self._arrays[name] = checksum(metadata)
 
     def finish(self, value: Any = None) -> None:
         contents = {"arrays": self._arrays, "value": value}
@@ -109,11 +90,10 @@ class Group:
     @contextmanager
     def checked(self) -> Iterator[None]:
         try:
-            with self.folder.requests():
-                yield
+            yield
         except BigsubError:
             raise
-        except (FileNotFoundError, MissingChunkError, ValueError, KeyError, TypeError) as error:
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
             cause = str(error).rstrip(".")
             raise DamagedError(
                 f"{self.key} of {self.folder} is damaged ({cause}). Restore it from a backup."
@@ -132,8 +112,7 @@ class Group:
             metadata = self.folder.read(f"{self.key}/{name}/zarr.json")
             if checksum(metadata) != self._attributes["arrays"][name]:
                 raise ValueError(f"the metadata of {name} fails its checksum")
-            store = StrictStore(self.folder.zarr_store(f"{self.key}/{name}", read_only=True))
-            return CheckedArray(self, zarr.Array.from_dict(StorePath(store), json.loads(metadata)))
+            return CheckedArray(self, name, Chunking.parsed(metadata))
 
     def value(self, kind: type[T]) -> T:
         """The inverse of `write_value`."""
@@ -150,20 +129,45 @@ class Group:
 @dataclass(frozen=True)
 class CheckedArray:
     group: Group
-    array: zarr.Array
+    name: str
+    chunking: Chunking
 
     def __len__(self) -> int:
-        return self.array.shape[0]
+        return self.chunking.shape[0]
 
     @property
     def chunk_rows(self) -> int:
-        return self.array.chunks[0]
+        return self.chunking.rows
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        with self.group.checked():
-            values = np.asarray(self.array[rows])
-        return values.astype(TEXT) if values.dtype.kind == "T" else values
+        """A range of rows, or the rows with these numbers."""
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self))
+            pieces = [
+                self._chunk(top // self.chunk_rows)[max(start - top, 0) : stop - top]
+                for top in range(start - start % self.chunk_rows, stop, self.chunk_rows)
+            ]
+            return pieces[0] if len(pieces) == 1 else np.concatenate([self._empty(0), *pieces])
+        values, (indices, places) = self._empty(len(rows)), np.divmod(rows, self.chunk_rows)
+        for index in np.unique(indices):
+            values[indices == index] = self._chunk(index)[places[indices == index]]
+        return values
 
     def chunks(self) -> Iterator[np.ndarray]:
         for start in range(0, len(self), self.chunk_rows):
             yield self[start : start + self.chunk_rows]
+
+    def key(self, index: int) -> str:
+        return f"{self.group.key}/{self.name}/{self.chunking.key(index)}"
+
+    def _empty(self, rows: int) -> np.ndarray:
+        return np.empty((rows, *self.chunking.shape[1:]), self.chunking.dtype)
+
+    def _chunk(self, index: int) -> np.ndarray:
+        if not math.prod(self.chunking.shape):
+            return self._empty(self.chunk_rows)
+        with self.group.checked():
+            try:
+                return self.chunking.decode(self.group.folder.read_array(self.key(index)))
+            except FileNotFoundError:
+                raise ValueError(f"{self.name}/{self.chunking.key(index)} is missing") from None

@@ -18,11 +18,12 @@ def is_worthwhile(stored: ImageFormat, rows: IdSet, part_rows: int) -> bool:
 
 def read_scattered(part: Group, stored: ImageFormat, rows: np.ndarray) -> np.ndarray:
     """Chunks are plain rows of bytes. Each row is checked against its digest, not the chunk's."""
-    chunk_rows, size = part["images"].chunk_rows, stored.row_bytes
+    array, size = part["images"], stored.row_bytes
+    chunk_rows = array.chunk_rows
     found: list[bytes] = []
     with part.checked():
         for some in np.split(rows, np.flatnonzero(np.diff(rows // chunk_rows)) + 1):
-            key = f"{part.key}/images/c/{some[0] // chunk_rows}{'/0' * len(stored.shape)}"
+            key = array.key(some[0] // chunk_rows)
             found += part.folder.read_ranges(key, (some % chunk_rows * size).tolist(), size)
         images = np.frombuffer(b"".join(found), stored.dtype).reshape(len(rows), stored.n_features)
         if (pixel_digests(images) != part["digests"][:][rows]).any():

@@ -17,7 +17,6 @@ import numpy as np
 from bigsub.dataset import SLAB_BYTES, reblock
 from bigsub.errors import InputError
 from bigsub.places import Location, place
-from bigsub.storage.groups import storable
 
 
 @dataclass(frozen=True)
@@ -93,8 +92,8 @@ def _zarr(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.nda
         config={"write_empty_chunks": True},
     )
     _fill(array, blocks, rows)  # type: ignore[arg-type]
-    group.create_array("names", data=storable(table.names))
-    group.create_array("labels", data=storable(table.labels))
+    group.create_array("names", data=table.names.astype(np.dtypes.StringDType()))
+    group.create_array("labels", data=table.labels.astype(np.dtypes.StringDType()))
 
 
 def _hdf5(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
