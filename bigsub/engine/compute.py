@@ -20,7 +20,7 @@ from bigsub.errors import InputError
 from bigsub.methods.checks import check_count, check_positive
 from bigsub.places import Location, absolute, place
 
-CLUSTER_VALUES = 1 << 28
+CLUSTER_VALUES = 1 << 32
 WAIT_SECONDS = 120.0
 
 

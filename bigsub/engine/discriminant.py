@@ -19,7 +19,6 @@ from bigsub.methods.shelves import NO_SLOT, Delivery, Page, Shelved, assign, she
 from bigsub.methods.supervision import NO_SET
 from bigsub.storage.model import Objects
 from bigsub.subspace.eigenspace import Eigenspace, Recipe, is_narrow, merge
-from bigsub.subspace.update import Precision
 
 __all__ = ["detached", "finish", "learn", "without"]
 
@@ -155,7 +154,6 @@ def _with_shelf(
     pending, digests, totals = state.pending.copy(), state.digests.copy(), state.totals.copy()
     pending[rows], digests[rows] = False, shelved.digests
     totals[shelf] += shelved.total
-    least = Precision.SINGLE if state.within.basis.dtype == np.float32 else Precision.DOUBLE
     summaries = list(state.summaries)
     if objects:
         pages = {number: Page(stored=objects.write(page)) for number, page in pages.items()}
@@ -172,5 +170,5 @@ def _with_shelf(
         weights=state.weights + np.bincount(state.slots[rows], weights, len(state.weights)),
         totals=totals,
         summaries=tuple(summaries),
-        within=merge(state.within, shelved.within, recipe, least),
+        within=merge(state.within, shelved.within, recipe),
     )

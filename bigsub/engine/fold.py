@@ -5,36 +5,28 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from bigsub.engine.job import Job
 from bigsub.engine.plan import Plan, fold_needs, plan_fold, segment_rows
+from bigsub.engine.segments import Segment, merge_segments
 from bigsub.ids import IdSet
 from bigsub.methods.folding import Folding
-from bigsub.storage.folder import Id
-from bigsub.storage.model import Objects
 from bigsub.subspace.eigenspace import Eigenspace, merge
-
-
-@dataclass(frozen=True)
-class Segment:
-    """Consecutive runs whose summary is stored, so that a removal elsewhere leaves it be."""
-
-    ids: IdSet
-    summary: Id
 
 
 @dataclass(frozen=True)
 class Fold:
     ids: IdSet
     segments: tuple[Segment, ...]
-    #: The merge of all segments.
+    #: The merge of all segments but the `unmerged` last ones.
     sealed: Eigenspace
     #: The rows since the last segment.
     open: Eigenspace
     plan: Plan | None = None
+    unmerged: int = 0
 
     @classmethod
     def of(cls, space: Eigenspace, ids: IdSet) -> Fold:
@@ -45,11 +37,12 @@ class Fold:
         return tuple(segment.summary for segment in self.segments)
 
     def whole(self, folding: Folding) -> Eigenspace:
+        assert not self.unmerged
         return merge(self.sealed, self.open, folding.recipe)
 
 
-def fold_without(fold: Fold, gone: IdSet, folding: Folding, objects: Objects) -> Fold | None:
-    """The segments that hold none of the rows that are gone, merged again."""
+def fold_without(fold: Fold, gone: IdSet, folding: Folding) -> Fold | None:
+    """The segments that hold none of the rows that are gone. `catch_up` merges them again."""
     recipe, in_segments = folding.recipe, IdSet.union(segment.ids for segment in fold.segments)
     spared = [not segment.ids & gone for segment in fold.segments]
     if recipe.center == "fixed" and not any(spared[:1]):
@@ -61,13 +54,12 @@ def fold_without(fold: Fold, gone: IdSet, folding: Folding, objects: Objects) ->
     segments, empty = tuple(itertools.compress(fold.segments, spared)), fold.open.emptied()
     if recipe.center == "running":
         empty = Eigenspace.empty(len(empty.mean))
-    sealed, ids = fold.sealed, IdSet.union(segment.ids for segment in segments)
+    ids = IdSet.union(segment.ids for segment in segments)
     if not all(spared) or not segments:
-        summaries = (objects.read(segment.summary, Eigenspace) for segment in segments)
-        sealed = reduce(partial(merge, recipe=recipe), summaries, empty)
+        fold = replace(fold, sealed=empty, unmerged=len(segments))
     if recipe.half_life or (fold.ids - in_segments) & gone:
-        return Fold(ids, segments, sealed, empty)
-    return Fold(ids | (fold.ids - in_segments), segments, sealed, fold.open)
+        return replace(fold, ids=ids, segments=segments, open=empty, plan=None)
+    return replace(fold, ids=ids | (fold.ids - in_segments), segments=segments, plan=None)
 
 
 def empty_fold(folding: Folding, job: Job) -> Fold:
@@ -89,6 +81,9 @@ def catch_up(fold: Fold, folding: Folding, job: Job) -> Iterator[Fold]:
             states = (_follow if len(new) > plan.run_rows else _extend)(fold, plan, folding, job)
         for fold in states:
             yield fold
+    if fold.unmerged:
+        sealed = merge_segments(fold.sealed, fold.segments[-fold.unmerged :], folding, job)
+        yield replace(fold, sealed=sealed, unmerged=0)
 
 
 def _follow(fold: Fold, plan: Plan, folding: Folding, job: Job) -> Iterator[Fold]:
@@ -118,9 +113,5 @@ def _seal_if_full(fold: Fold, folding: Folding, job: Job) -> Fold:
         return fold
     ids = fold.ids - IdSet.union(segment.ids for segment in fold.segments)
     segment = Segment(ids, job.objects.write(fold.open))
-    return replace(
-        fold,
-        segments=(*fold.segments, segment),
-        sealed=fold.whole(folding),
-        open=fold.open.emptied(),
-    )
+    segments = (*fold.segments, segment)
+    return replace(fold, segments=segments, unmerged=fold.unmerged + 1, open=fold.open.emptied())

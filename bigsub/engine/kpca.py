@@ -84,7 +84,7 @@ def without(settings: KpcaSettings, state: KpcaState, gone: IdSet, job: Job) -> 
     mapped = state.mapped
     if mapped is None or mapped.sources & gone:
         return None
-    features = pca.space_without(settings.folding(mapped.landmarks), mapped.features, gone, job)
+    features = pca.space_without(settings.folding(mapped.landmarks), mapped.features, gone)
     return replace(state, mapped=replace(mapped, features=features)) if features else None
 
 

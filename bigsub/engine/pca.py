@@ -11,7 +11,7 @@ from bigsub.ids import IdSet
 from bigsub.methods.folding import Folding
 from bigsub.methods.pca import Eigenfaces, PcaSettings, eigenfaces
 from bigsub.storage.model import Objects
-from bigsub.subspace.eigenspace import Eigenspace
+from bigsub.subspace.eigenspace import Eigenspace, decomposed
 
 Schedule = Callable[[Fold, Folding, Job], Iterator[Fold]]
 
@@ -52,17 +52,16 @@ def learn_space(
         yield state
     # With nothing cut off, the result is the batch one already.
     if job.refine and (space := state.space(folding)).dropped:
-        for refinement in refine(state.refinement or Refinement(space), folding, job):
+        for refinement in refine(state.refinement or Refinement(decomposed(space)), folding, job):
             yield PcaState(state.fold, refinement)
 
 
 def without(settings: PcaSettings, state: PcaState, gone: IdSet, job: Job) -> PcaState | None:
-    return space_without(settings.folding(job.data.format.n_features), state, gone, job)
+    return space_without(settings.folding(job.data.format.n_features), state, gone)
 
 
-def space_without(folding: Folding, state: PcaState, gone: IdSet, job: Job) -> PcaState | None:
-    assert job.objects is not None
-    fold = fold_without(state.fold, gone, folding, job.objects)
+def space_without(folding: Folding, state: PcaState, gone: IdSet) -> PcaState | None:
+    fold = fold_without(state.fold, gone, folding)
     return PcaState(fold) if fold else None
 
 

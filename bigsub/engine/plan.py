@@ -13,14 +13,16 @@ BLOCK_ROWS = 288
 ONE_BLOCK_ROWS = 1024
 LEAST_BLOCK_ROWS = 8
 #: A run is long enough to dwarf its merge and the cost of a task.
-LEAST_RUN_ROWS = 4096
-LEAST_RUN_VALUES = 1 << 23
+LEAST_RUN_ROWS = 2048
+LEAST_RUN_VALUES = 1 << 25
 RUNS_WANTED = 4
 #: Past so many, runs get longer, so that one coordinator can keep up with as many workers.
 MANY_RUNS = 64
 MOST_SEGMENTS_A_RUN = 8
 #: Stored summaries take one part in this many of the size of the images.
 SUMMARY_SHARE = 32
+#: Fewer values are summarised again in less than a second.
+LEAST_SEGMENT_VALUES = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,19 @@ class Plan:
 def plan_fold(folding: Folding, data: Dataset, seen: int, budget: Budget) -> Plan:
     """The plan for adding `data` to a model of `seen` rows."""
     n, keep, block = len(data), folding.recipe.keep, usual_block_rows(folding, data.format)
-    if folding.block_rows is None:
+    if folding.sums(data):
+        # Sums choose their own blocks, and short ones here keep the runs equal.
+        block = BLOCK_ROWS
+    elif folding.block_rows is None:
         block = n if n <= ONE_BLOCK_ROWS else min(block, n)
         while block > LEAST_BLOCK_ROWS and not budget.fits(fold_needs(folding, data, seen, block)):
             block = max(block // 2, LEAST_BLOCK_ROWS)
 
     least = max(
-        LEAST_RUN_ROWS, LEAST_RUN_VALUES // data.format.n_features, 8 * keep, data.chunk_rows
+        LEAST_RUN_ROWS, LEAST_RUN_VALUES // data.format.n_features, 3 * keep, data.chunk_rows
     )
     # An even number of equal runs leaves no core of a small machine idle.
-    count = 2 if 2 * LEAST_SWEEP_ROWS <= n < 4 * LEAST_SWEEP_ROWS else RUNS_WANTED
+    count = RUNS_WANTED if n >= RUNS_WANTED * max(LEAST_SWEEP_ROWS, 48 * keep) else 2
     segment = segment_rows(folding, data)
     longest = min(max(n // MANY_RUNS, segment), MOST_SEGMENTS_A_RUN * segment)
     count = math.ceil(n / max(least, min(math.ceil(n / count), longest)))
@@ -66,7 +71,8 @@ def usual_block_rows(folding: Folding, stored: ImageFormat) -> int:
 def segment_rows(folding: Folding, data: Dataset) -> int:
     """How many rows make a summary worth storing."""
     summary = folding.summary_bytes(data, folding.recipe.keep)
-    return SUMMARY_SHARE * summary // data.format.row_bytes
+    least = LEAST_SEGMENT_VALUES // data.format.n_features
+    return max(SUMMARY_SHARE * summary // data.format.row_bytes, least)
 
 
 def fold_needs(folding: Folding, data: Dataset, seen: int, block_rows: int) -> Needs:

@@ -17,8 +17,9 @@ from bigsub.subspace.sweep import absorb_blocks
 #: Up to this many columns, every direction is carried and the result is exact.
 EXACT_WIDTH = 256
 LEAST_SPARE = 40
-#: Shorter runs get the full update, which costs little there and loses least.
+#: Runs with fewer rows and fewer values get the full update, which is quick there and loses least.
 LEAST_SWEEP_ROWS = 8192
+LEAST_SWEEP_VALUES = 1 << 26
 #: A sweep converts a whole block at once, which wider rows would make too large.
 MOST_SWEEP_COLUMNS = 1 << 16
 
@@ -47,6 +48,11 @@ class Folding:
     #: The block size that the user fixed, if any.
     block_rows: int | None = None
 
+    @property
+    def is_free(self) -> bool:
+        """A block size asks for the paper's update, and only that update weighs rows."""
+        return self.block_rows is None and self.recipe.half_life is None
+
     def shape(self, stored: ImageFormat) -> tuple[int, ...]:
         """The shape of the rows that are absorbed."""
         return stored.shape
@@ -58,11 +64,16 @@ class Folding:
         """The rows that are absorbed for these images."""
         return block
 
+    def sums(self, data: Dataset) -> bool:
+        """Whether a run of this data is summarised by its whole scatter."""
+        return False
+
     def sweeps(self, data: Dataset, block_rows: int) -> bool:
-        """Whether a run of this data is worth sweeping. A block size asks for the paper's way."""
-        wide = self.recipe.keep + block_rows < self.width(data.format) <= MOST_SWEEP_COLUMNS
-        free = self.block_rows is None and self.recipe.half_life is None
-        return wide and free and len(data) >= LEAST_SWEEP_ROWS
+        """Whether a run of this data is worth sweeping."""
+        keep, width = self.recipe.keep, self.width(data.format)
+        least = min(LEAST_SWEEP_ROWS, max(LEAST_SWEEP_VALUES // width, min(16 * keep, 4096)))
+        wide = keep + block_rows < width <= MOST_SWEEP_COLUMNS
+        return wide and self.is_free and len(data) >= least
 
     def absorb_run(self, space: Eigenspace, block_rows: int, run: Dataset) -> Eigenspace:
         return self.absorb_rows(space, map(self.rows, run.blocks(block_rows)), block_rows, run)
@@ -71,7 +82,7 @@ class Folding:
         self, space: Eigenspace, blocks: Iterable[np.ndarray], block_rows: int, run: Dataset
     ) -> Eigenspace:
         if self.sweeps(run, block_rows):
-            return absorb_blocks(space, blocks, self.recipe, self.shape(run.format))
+            return absorb_blocks(space, blocks, self.recipe, (len(run), *self.shape(run.format)))
         return reduce(partial(absorb, recipe=self.recipe), blocks, space)
 
     def summary_bytes(self, data: Dataset, rank: int) -> int:

@@ -6,9 +6,9 @@ import numpy as np
 
 from bigsub.subspace import lapack
 from bigsub.subspace.certificate import ErrorBound, certify
-from bigsub.subspace.eigenspace import Eigenspace
+from bigsub.subspace.eigenspace import Eigenspace, decomposed
 from bigsub.subspace.stack import PANEL_COLUMNS, Rows, Stack
-from bigsub.subspace.update import Precision
+from bigsub.subspace.update import EPS32, ROUNDING_UNITS, Precision
 
 
 @dataclass(frozen=True)
@@ -20,21 +20,22 @@ class Axes:
 
 def principal_axes(space: Eigenspace, k: int) -> Axes:
     """The leading `k` components, or as many as stand above the noise of rounding."""
-    # The rows of the basis are orthogonal only up to rounding, so decompose it once more.
-    stack = Stack([Rows(space.basis)], np.float64)
-    if Precision.DOUBLE.resolves(space.eigenvalues):
-        eigenvalues, vectors = lapack.eigh(stack.inner_products()[1])
+    if space.scatter is None:
+        eigenvalues, components = _decomposed_again(space, k)
     else:
-        eigenvalues, vectors = lapack.right_singular(stack.triangle())
-    k = min(k, int(np.sum(eigenvalues > 0)))
-    components = stack.combine((vectors[:, :k] / np.sqrt(eigenvalues[:k])).T, np.float64)
+        space = decomposed(space)
+        eigenvalues = space.eigenvalues
+        components = space.basis[:k] / np.sqrt(eigenvalues[:k, None])
 
-    noise = np.flatnonzero(eigenvalues[:k] <= _noise_floor(space, components))
+    noise = np.flatnonzero(eigenvalues[: len(components)] <= _noise_floor(space, components))
     rounding = space.rounding + float(eigenvalues[noise].max(initial=0))
     if len(noise):
         components, eigenvalues = np.delete(components, noise, 0), np.delete(eigenvalues, noise)
-    _orthonormalise(components)
-    components *= largest_entry_signs(components)[:, None]
+    if components.dtype == np.float64:
+        _orthonormalise(components)
+    else:
+        rounding += ROUNDING_UNITS * EPS32 * float(eigenvalues.sum())
+    components *= largest_entry_signs(components)[:, None].astype(components.dtype)
 
     k, unit = len(components), space.degrees_of_freedom
     total = float(space.column_scatter.sum())
@@ -42,6 +43,19 @@ def principal_axes(space: Eigenspace, k: int) -> Axes:
         eigenvalues, k, dropped=space.dropped, rounding=rounding, total=total, unit=unit
     )
     return Axes(components, eigenvalues[:k] / unit, bound)
+
+
+def _decomposed_again(space: Eigenspace, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """After many updates, the rows of a basis are orthogonal only up to rounding."""
+    single = space.basis.dtype == np.float32 and Precision.SINGLE.resolves(space.eigenvalues)
+    dtype = np.float32 if single and space.eigenvalues.sum() < 1e30 else np.float64
+    stack = Stack([Rows(space.basis)], dtype)
+    if Precision.DOUBLE.resolves(space.eigenvalues):
+        eigenvalues, vectors = lapack.eigh(stack.inner_products()[1])
+    else:
+        eigenvalues, vectors = lapack.right_singular(stack.triangle())
+    k = min(k, int(np.sum(eigenvalues > 0)))
+    return eigenvalues, stack.combine((vectors[:, :k] / np.sqrt(eigenvalues[:k])).T, dtype)
 
 
 def largest_entry_signs(rows: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from bigsub.subspace import lapack
 from bigsub.subspace.stack import Rows
-from bigsub.subspace.update import EPS32, EPS64, Precision, Update, update
+from bigsub.subspace.update import EPS32, EPS64, ROUNDING_UNITS, Precision, Update, update
 
 Center = Literal["running", "fixed", "none"]
 
@@ -48,6 +49,8 @@ class Eigenspace:
     grain: float = EPS64
     #: For rows that are landmark features, the squared length that those features leave out.
     missed: float = 0.0
+    #: (d, d). If there is one, it stands for basisᵀ basis, and the basis is empty.
+    scatter: np.ndarray | None = None
 
     @classmethod
     def empty(cls, n_features: int) -> Eigenspace:
@@ -97,7 +100,7 @@ def absorb(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Eigenspace:
     Unless the centring is "running", the rows are taken about `space.mean`, which stays.
     """
     rows = len(block)
-    space = space.scaled(float(recipe.decay(rows)))
+    space = decomposed(space).scaled(float(recipe.decay(rows)))
     weights = recipe.decay(np.arange(rows)[::-1])
     weight = float(weights.sum())
     mean = origin = space.mean
@@ -134,9 +137,7 @@ def absorb(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Eigenspace:
     return joined(space, added, mean, result)
 
 
-def merge(
-    older: Eigenspace, newer: Eigenspace, recipe: Recipe, least: Precision = Precision.DOUBLE
-) -> Eigenspace:
+def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
     """The eigenspace of both sets of rows (Hall, Marshall and Martin 2000).
 
     Unless the centring is "running", the two must have the same origin.
@@ -147,21 +148,48 @@ def merge(
     share = newer.weight / (older.weight + newer.weight)
     step = newer.mean - older.mean
     link = np.sqrt(older.weight * share) * step
+    added = replace(newer, column_scatter=newer.column_scatter + link**2)
+    if older.scatter is not None or newer.scatter is not None:
+        rows = np.vstack([older.basis, newer.basis, link])
+        scatter = rows.T @ rows
+        for summed in (older.scatter, newer.scatter):
+            scatter += 0 if summed is None else summed
+        rounding = ROUNDING_UNITS * EPS64 * float(np.trace(scatter))
+        uncut = Update(np.empty((0, len(link))), np.empty(0), 0.0, rounding, link**2)
+        return replace(joined(older, added, older.mean + share * step, uncut), scatter=scatter)
+    narrow = older.basis.dtype == newer.basis.dtype == np.float32
     result = update(
         older.basis,
         older.eigenvalues,
         [Rows(newer.basis), Rows(link[None])],
         keep=recipe.keep,
         new_rank=len(newer.basis) + bool(link.any()),
-        least=least,
+        least=Precision.SINGLE if narrow and older.dropped + newer.dropped else Precision.DOUBLE,
         narrow=np.float32 in (older.basis.dtype, newer.basis.dtype),
     )
-    added = replace(newer, column_scatter=newer.column_scatter + link**2)
     return joined(older, added, older.mean + share * step, result)
+
+
+def decomposed(space: Eigenspace) -> Eigenspace:
+    """With a basis in place of a summed scatter. Only rounding noise is left out."""
+    if space.scatter is None:
+        return space
+    eigenvalues, vectors = lapack.eigh(space.scatter)
+    noise = ROUNDING_UNITS * EPS64 * float(np.abs(eigenvalues).sum())
+    eigenvalues = eigenvalues[eigenvalues > noise]
+    return replace(
+        space,
+        basis=np.multiply(vectors.T[: len(eigenvalues)], np.sqrt(eigenvalues)[:, None], order="C"),
+        eigenvalues=eigenvalues,
+        rounding=space.rounding + 2 * noise,
+        scatter=None,
+    )
 
 
 def _mean(block: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     with np.errstate(over="ignore"):
+        if weights is None and block.dtype == np.uint8 and len(block) < 1 << 24:
+            return block.sum(axis=0, dtype=np.uint32) / len(block)
         if weights is None:
             return block.mean(axis=0, dtype=np.float64)
         return np.einsum("i,ij->j", weights / weights.sum(), block)

@@ -28,6 +28,13 @@ class Rows:
     def write(self, columns: slice, out: np.ndarray) -> None:
         if self.origin is None:
             out[:] = self.values[:, columns]
+        elif self.values.itemsize == 1:
+            # In two parts, float32 holds any origin well enough, and is several times as fast.
+            rounded = self.origin[columns].astype(out.dtype)
+            out[:] = self.values[:, columns]
+            out -= rounded
+            if (rest := self.origin[columns] - rounded).any():
+                out -= rest.astype(out.dtype)
         else:
             # The origin stays float64: rounded, it would swamp small differences of large values.
             np.subtract(self.values[:, columns], self.origin[columns], out=out, casting="same_kind")

@@ -21,12 +21,16 @@ from bigsub.subspace.probe import Probe
 from bigsub.subspace.update import ROUNDING_UNITS, Precision, Update
 
 TILE_ROWS = 48
-#: A step takes about this many times the rows that went into its Ω.
-GROWTH = 2
+#: So many values stay in the cache from one operation to the next.
+CACHED_VALUES = 1 << 19
+#: A step takes a multiple of the rows that went into its Ω. Its error does not grow with the run,
+#: so longer runs can bear a larger one: 1 for so many rows.
+GROWTH_ROWS = 12_000
+LEAST_GROWTH, MOST_GROWTH = 0.5, 2
 #: A block whose bound is this many times the usual one holds something new.
 JUMP = 2
-#: The same, against what a full update dropped, which is far less than the tiles can show.
-FIRST_JUMP = 40
+#: The same for each tile, against what a full update dropped, which is less than tiles can show.
+FIRST_JUMP = 7
 
 
 def absorb_blocks(
@@ -34,20 +38,22 @@ def absorb_blocks(
 ) -> Eigenspace:
     """`space` with the blocks added, each by a sweep if that is safe, or else the full update.
 
+    `shape` counts their rows, and then the pixels along each side.
     No block may be longer than the first, and the recipe may have no half-life.
     """
     sweep, allowed, trusted = None, 0.0, 0
+    growth = min(max(shape[0] / GROWTH_ROWS, LEAST_GROWTH), MOST_GROWTH)
     for block in blocks:
         if sweep is None and allowed:
-            sweep = Sweep.starting(space, block, recipe, shape)
+            sweep = Sweep.starting(space, block, recipe, shape[1:])
         swept = sweep is not None and sweep.add(block, allowed * len(block))
         if sweep and swept:
             allowed = JUMP * sweep.dropped / sweep.count
-        if sweep and (not swept or sweep.count >= GROWTH * trusted):
+        if sweep and (not swept or sweep.count >= max(growth * trusted, 2 * recipe.keep)):
             space, trusted, sweep = sweep.finished(), trusted + sweep.count, None
         if not swept:
             before, space = space, absorb(space, block, recipe)
-            allowed = FIRST_JUMP * (space.dropped - before.dropped) / len(block)
+            allowed = FIRST_JUMP * (space.dropped - before.dropped) / min(len(block), TILE_ROWS)
             # After a change in the data, steps are short again.
             trusted = trusted // 4 + len(block)
     return sweep.finished() if sweep else space
@@ -73,7 +79,8 @@ class Sweep:
         #: ZᵀX and ZᵀZ, where Z is X Ωᵀ with a last column of ones.
         self.cross, self.gram = np.zeros((rank + 1, width), dtype), np.zeros((rank + 1, rank + 1))
         self.sums, self.squares = np.zeros(width), np.zeros(width)
-        self._rows, self._product = np.empty((len(like), width), dtype), np.empty_like(self.cross)
+        self._rows = np.empty((_in_whole_tiles(len(like)), width), dtype)
+        self._product = np.empty_like(self.cross)
         self._coarse = self._rows
         if probe.side > 1:
             self._coarse = np.empty((len(like), probe.weights.shape[1]), dtype)
@@ -92,36 +99,32 @@ class Sweep:
 
     def add(self, block: np.ndarray, allowed: float) -> bool:
         """Add the block, unless more than `allowed` of it might be lost."""
-        rows, coarse = self._rows[: len(block)], self._coarse[: len(block)]
-        coordinates = np.ones((len(self.cross), len(rows)), rows.dtype)
-        tiles = [slice(start, start + TILE_ROWS) for start in range(0, len(rows), TILE_ROWS)]
-        squares, products = np.zeros(len(self.squares)), []
+        count, padded = len(block), _in_whole_tiles(len(block))
+        rows, coarse = self._rows[:count], self._coarse[:count]
+        coordinates = np.zeros((len(self.cross), padded), rows.dtype)
+        coordinates[-1, :count], self._rows[count:padded] = 1, 0
+        squares, step = np.zeros(len(self.squares)), max(CACHED_VALUES // block.shape[1], 1)
         with np.errstate(over="ignore", invalid="ignore"):
-            # All that is done to a tile is done while it is in the cache.
-            for tile in tiles:
-                rows[tile] = block[tile]
-                rows[tile] -= self.origin
+            for some in (slice(start, start + step) for start in range(0, count, step)):
+                rows[some] = block[some]
+                rows[some] -= self.origin
                 if self.probe.side > 1:
-                    coarse[tile] = self.probe.coarse(rows[tile])
-                squares += np.einsum("ij,ij->j", rows[tile], rows[tile])
-                products.append(rows[tile] @ rows[tile].T)
-            along = np.matmul(self.probe.weights, coarse.T, out=coordinates[:-1])
+                    coarse[some] = self.probe.coarse(rows[some])
+                squares += np.einsum("ij,ij->j", rows[some], rows[some])
         # Rows far out along Ω would swamp the smallest components in rounding.
         extremes = np.array([squares.sum() / 8, self.space.eigenvalues[-1]])
         if not (extremes[0] < 1e30 and self.precision.resolves(extremes)):
             return False
-        lost = sum(
-            _norm(product - along[:, tile].T @ along[:, tile])
-            for tile, product in zip(tiles, products, strict=True)
-        )
+        np.matmul(self.probe.weights, coarse.T, out=coordinates[:-1, :count])
+        lost = _sum_of_norms(_tiles(self._rows[:padded]) - _tiles(coordinates[:-1].T))
         if lost > allowed:
             return False
-        np.matmul(coordinates, rows, out=self._product)
+        np.matmul(coordinates[:, :count], rows, out=self._product)
         self.cross += self._product
         self.sums += self._product[-1]
         self.gram += coordinates @ coordinates.T
         self.squares += squares
-        self.count += len(rows)
+        self.count += count
         self.dropped += lost
         return True
 
@@ -147,7 +150,8 @@ class Sweep:
         eigenvalues, vectors = lapack.eigh(whitening @ (cross @ cross.T) @ whitening.T)
         basis = (vectors.T @ whitening).astype(dtype) @ cross
 
-        outside = _norm(np.diag(space.eigenvalues) - along[:, :-1].T @ along[:, :-1])
+        residual = np.diag(space.eigenvalues) - along[:, :-1].T @ along[:, :-1]
+        outside = float(lapack.eigenvalues(residual).max(initial=0))
         outside += max(float(link @ link - along[:, -1] @ along[:, -1]), 0.0)
         column_squares = (self.squares - count * shift**2).clip(0) + link**2
         trace = float(self.squares.sum() + link @ link + space.eigenvalues.sum())
@@ -169,5 +173,21 @@ class Sweep:
         return joined(space, added, space.mean + share * step, result)
 
 
-def _norm(products: np.ndarray) -> float:
-    return float(lapack.eigenvalues(products).max(initial=0))
+def _in_whole_tiles(rows: int) -> int:
+    return rows + -rows % TILE_ROWS
+
+
+def _tiles(rows: np.ndarray) -> np.ndarray:
+    """The tiles on the diagonal of the rows' inner products."""
+    tiles = rows.reshape(-1, TILE_ROWS, rows.shape[1])
+    return tiles @ tiles.mT
+
+
+def _sum_of_norms(tiles: np.ndarray) -> float:
+    """An upper bound, by the 32nd root of the sum of each tile's eigenvalues to the 32nd power.
+
+    That is a few percent above the largest eigenvalue, and five times as quick to find.
+    """
+    sizes = np.abs(tiles).max(axis=(1, 2), initial=np.finfo(tiles.dtype).tiny).astype(np.float64)
+    powers = np.linalg.matrix_power(tiles / sizes[:, None, None], 16)
+    return float(sizes @ np.einsum("tij,tij->t", powers, powers) ** (1 / 32))

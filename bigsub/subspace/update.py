@@ -37,7 +37,7 @@ class Precision(IntEnum):
         """Whether the smallest of these descending eigenvalues stands well clear of rounding."""
         if self is Precision.QR or not len(eigenvalues):
             return True
-        span, least = (3e4, 1e-25) if self is Precision.SINGLE else (1e7, 1e-280)
+        span, least = (1e6, 1e-25) if self is Precision.SINGLE else (1e7, 1e-280)
         return bool(eigenvalues[-1] > max(eigenvalues[0] / span, least))
 
 

@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 
 import bigsub
+from bigsub.engine import segments
 from tests.support.data import faces, pixels, write_images
 
 ROWS = pixels(600)
@@ -37,6 +38,25 @@ def test_the_users_cluster_gives_the_local_result(cli, cluster, small_steps):
         cli("transform", name, f"{name}-store", f"{name}.npy", *where)
         assert (tasks_run(cluster) > before) == bool(where)
     assert_array_equal(np.load("local.npy"), np.load("remote.npy"))
+
+
+@pytest.mark.parametrize("sees_model", [True, False])
+def test_summaries_are_merged_by_the_workers_that_can_see_them(
+    cli, cluster, small_steps, sees_model
+):
+    np.save("x.npy", ROWS)
+    cli("fit", "x.npy", "local", "-k", 4, "--spare", 4)
+    # This path leads to the folder of whichever process follows it.
+    model = Path("remote").absolute() if sees_model else "/proc/self/cwd/remote"
+    merged = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bigsub.storage.folder.absolute", str)
+        real = segments._merged
+        patch.setattr(segments, "_merged", lambda *given: merged.append(1) or real(*given))
+        where = "--scheduler", cluster.scheduler_address
+        cli("fit", Path("x.npy").absolute(), model, "-k", 4, "--spare", 4, *where)
+    assert len(merged) == (0 if sees_model else 2)
+    assert_array_equal(bigsub.load("remote").components_, bigsub.load("local").components_)
 
 
 @pytest.mark.parametrize("kind", ["h5py", "zarr", "dask", "persisted"])

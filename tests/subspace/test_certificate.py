@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bigsub.subspace.axes import principal_axes
 from bigsub.subspace.eigenspace import Eigenspace, Recipe, absorb, merge
 from bigsub.subspace.refine import refined, sketch
+from bigsub.subspace.sweep import absorb_blocks
 from tests.support import oracles
 from tests.support.data import decaying
 
@@ -59,7 +61,8 @@ def test_the_certificate_holds(fit):
     centred = oracles.flat(rows) - oracles.flat(rows).mean(axis=0)
     lost = np.sum((centred - centred @ axes.components.T @ axes.components) ** 2)
     assert lost / (len(rows) - 1) <= bound.reconstruction
-    assert np.allclose(axes.components @ axes.components.T, np.eye(k), atol=1e-10)
+    slack = 1e-6 if axes.components.dtype == np.float32 else 1e-10
+    assert np.allclose(axes.components @ axes.components.T, np.eye(k), rtol=0, atol=slack)
 
 
 def test_the_certificate_says_something():
@@ -69,6 +72,20 @@ def test_the_certificate_says_something():
     axes = principal_axes(space, 5)
     assert 0 < axes.bound.variance < 1e-3 * axes.variances[-1]
     assert axes.bound.angles.max() < 1e-2
+
+
+@pytest.mark.parametrize("span", [1e3, 3e5])
+def test_float32_is_as_accurate_as_float64_for_as_long_as_it_is_used(span):
+    rows = decaying(3000, 400, rate=span ** (-1 / 2 / 39)).astype(np.float32)
+    found = []
+    for dtype in (np.float32, np.float64):
+        halves = (np.split(half.astype(dtype), 15) for half in np.split(rows, 2))
+        spaces = [absorb_blocks(Eigenspace.empty(400), h, Recipe(40), (1500, 400)) for h in halves]
+        found.append(principal_axes(merge(*spaces, Recipe(40)), 30))
+    single, double = found
+    assert single.components.dtype == np.float32
+    assert np.allclose(single.variances, double.variances, rtol=1e-3, atol=0)
+    assert oracles.excess_error(rows, single.components) < 1e-3
 
 
 def test_refining_brings_the_eigenvalues_closer():

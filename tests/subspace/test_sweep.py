@@ -16,7 +16,7 @@ from tests.support.data import decaying, pixels
 def swept(images, recipe, block):
     rows = images.reshape(len(images), -1)
     blocks = (rows[start : start + block] for start in range(0, len(rows), block))
-    return sweep.absorb_blocks(Eigenspace.empty(rows.shape[1]), blocks, recipe, images.shape[1:])
+    return sweep.absorb_blocks(Eigenspace.empty(rows.shape[1]), blocks, recipe, images.shape)
 
 
 def smooth(n, shape, seed=0):

@@ -15,6 +15,7 @@ SMALL_STEPS = {
     "bigsub.engine.plan.ONE_BLOCK_ROWS": 32,
     "bigsub.engine.plan.LEAST_RUN_ROWS": 64,
     "bigsub.engine.plan.LEAST_RUN_VALUES": 1,
+    "bigsub.engine.plan.LEAST_SEGMENT_VALUES": 1,
     "bigsub.engine.plan.SUMMARY_SHARE": 2,
     "bigsub.engine.kernel_stream.INCREMENT_ROWS": 64,
     "bigsub.engine.kernel_stream.BLOCK_ROWS": 32,

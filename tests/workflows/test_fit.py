@@ -100,7 +100,7 @@ def test_fit_killed_at_any_point_ends_as_an_unbroken_one(small_steps):
     shutil.copytree("start", "unbroken")
     bigsub.fit("store", "unbroken", refine=1)
     redone = []
-    for kill_at in range(1, 5000, 61):
+    for kill_at in range(1, 5000, 47):
         shutil.copytree("start", model := f"model{kill_at}")
         if not faults.was_killed("fit", "store", model, refine=1, kill_at=kill_at):
             break
