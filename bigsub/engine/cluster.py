@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -73,10 +74,21 @@ class DaskPool:
         # Submitted, not scattered: the scheduler can make it again if its worker dies.
         shared = self._submit(_unchanged, _Opaque(task))
 
+        placed: dict[Future, str] = {}
+
         def start(item: Any) -> _Pending:
             given = item.for_dask() if isinstance(item, Dataset) else item
-            given = self.client.compute(given) if isinstance(given, Delayed) else _Opaque(given)
-            return _Pending(self._submit(_run, __version__, shared, given), self)
+            if isinstance(given, Delayed):
+                future = self._submit(_run, __version__, shared, self.client.compute(given))
+                return _Pending(future, self)
+            for future in [future for future in placed if future.done()]:
+                del placed[future]
+            # Left to itself, Dask would queue every task on the one worker that holds `shared`.
+            busy, workers = Counter(placed.values()), self.workers()
+            idlest = min(workers, key=lambda name: (busy[name] + 1) / workers[name]["nthreads"])
+            future = self._submit(_run, __version__, shared, _Opaque(given), near=idlest)
+            placed[future] = idlest
+            return _Pending(future, self)
 
         return start
 
@@ -86,12 +98,16 @@ class DaskPool:
             raise CommClosedError
         return await self.client.scheduler.identity(n_workers=-1)
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+    def _submit(
+        self, function: Callable[..., Any], *arguments: Any, near: str | None = None
+    ) -> Future:
         with _explained(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             if self.client.status != "running":
                 raise CommClosedError
-            return self.client.submit(function, *arguments, pure=False)
+            return self.client.submit(
+                function, *arguments, pure=False, workers=near, allow_other_workers=bool(near)
+            )
 
 
 def quietly() -> AbstractContextManager[Any]:

@@ -1,4 +1,5 @@
 import ipaddress
+import time
 from pathlib import Path
 
 import dask.array
@@ -12,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import bigsub
 from bigsub.engine import segments
+from bigsub.engine.budget import Needs
 from tests.support.data import faces, pixels, write_images
 
 ROWS = pixels(600)
@@ -75,6 +77,24 @@ def test_lazy_data_uses_the_active_client(cluster, small_steps, kind):
         model = bigsub.IncrementalPCA(4, spare=4).fit(ROWS[:300]).partial_fit(lazy)
         assert tasks_run(cluster) > before + 3
         assert_array_equal(model.transform(lazy), expected.transform(ROWS))
+
+
+def test_every_worker_has_a_task_from_the_start():
+    # Each task waits for the two others, so one that is queued behind another never ends.
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        bigsub.Compute(workers=3).runner() as runner,
+    ):
+        assert sorted(runner.map(meet, range(3), Needs(0, 0))) == [0, 1, 2]
+
+
+def meet(number):
+    Path(f"arrived{number}").touch()
+    deadline = time.monotonic() + 20
+    while len(list(Path().glob("arrived*"))) < 3:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return number
 
 
 def test_the_default_cluster_listens_on_loopback_only(small_steps):
