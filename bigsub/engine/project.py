@@ -14,7 +14,7 @@ from bigsub.methods.projection import Projection
 
 Result = TypeVar("Result")
 
-BLOCK_VALUES = 1 << 22
+BLOCK_VALUES = 1 << 21
 #: A task's multiplications, and how many of them take as long as reading a pixel.
 RUN_WORK = 1 << 34
 READING_COST = 40

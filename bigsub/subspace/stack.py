@@ -15,6 +15,13 @@ from bigsub.subspace import lapack
 #: Rows up to this long form one panel, which is converted once and kept.
 WHOLE_COLUMNS = 16384
 PANEL_COLUMNS = 4096
+#: So many values stay in the cache from one operation to the next.
+CACHED_VALUES = 1 << 18
+
+
+def cached_slices(rows: np.ndarray) -> list[slice]:
+    step = max(CACHED_VALUES // rows.shape[1], 1)
+    return [slice(start, start + step) for start in range(0, len(rows), step)]
 
 
 @dataclass(frozen=True)
@@ -31,10 +38,12 @@ class Rows:
         elif self.values.itemsize == 1:
             # In two parts, float32 holds any origin well enough, and is several times as fast.
             rounded = self.origin[columns].astype(out.dtype)
-            out[:] = self.values[:, columns]
-            out -= rounded
-            if (rest := self.origin[columns] - rounded).any():
-                out -= rest.astype(out.dtype)
+            rest = (self.origin[columns] - rounded).astype(out.dtype)
+            parts = [rounded, rest] if rest.any() else [rounded]
+            for some in cached_slices(out):
+                out[some] = self.values[some, columns]
+                for part in parts:
+                    out[some] -= part
         else:
             # The origin stays float64: rounded, it would swamp small differences of large values.
             np.subtract(self.values[:, columns], self.origin[columns], out=out, casting="same_kind")

@@ -18,11 +18,10 @@ import numpy as np
 from bigsub.subspace import lapack
 from bigsub.subspace.eigenspace import Eigenspace, Recipe, absorb, grain_of, is_narrow, joined
 from bigsub.subspace.probe import Probe
+from bigsub.subspace.stack import cached_slices
 from bigsub.subspace.update import ROUNDING_UNITS, Precision, Update
 
 TILE_ROWS = 48
-#: So many values stay in the cache from one operation to the next.
-CACHED_VALUES = 1 << 19
 #: A step takes a multiple of the rows that went into its Ω. Its error does not grow with the run,
 #: so longer runs can bear a larger one: 1 for so many rows.
 GROWTH_ROWS = 12_000
@@ -103,9 +102,9 @@ class Sweep:
         rows, coarse = self._rows[:count], self._coarse[:count]
         coordinates = np.zeros((len(self.cross), padded), rows.dtype)
         coordinates[-1, :count], self._rows[count:padded] = 1, 0
-        squares, step = np.zeros(len(self.squares)), max(CACHED_VALUES // block.shape[1], 1)
+        squares = np.zeros(len(self.squares))
         with np.errstate(over="ignore", invalid="ignore"):
-            for some in (slice(start, start + step) for start in range(0, count, step)):
+            for some in cached_slices(rows):
                 rows[some] = block[some]
                 rows[some] -= self.origin
                 if self.probe.side > 1:

@@ -57,7 +57,7 @@ def export(
             yield block
             progress("export", done := done + len(block), len(store))
 
-    write_table(target, Table("images", blocks(), store.names, store.labels))
+    write_table(target, Table("images", blocks(), store.rows))
     return Exported("store", str(out), store.version)
 
 

@@ -14,7 +14,7 @@ from typing import IO
 
 import numpy as np
 
-from bigsub.dataset import SLAB_BYTES, reblock
+from bigsub.dataset import SLAB_BYTES, Dataset, reblock
 from bigsub.errors import InputError
 from bigsub.places import Location, place
 
@@ -24,8 +24,8 @@ class Table:
     #: What the array of rows is called.
     title: str
     blocks: Iterable[np.ndarray]
-    names: np.ndarray
-    labels: np.ndarray
+    #: The images that the rows stand for, with their names and labels.
+    data: Dataset
 
 
 def check_output(out: Location, suffixes: Iterable[str], overwrite: bool) -> Path:
@@ -66,11 +66,11 @@ def as_cell(text: str) -> str:
 
 
 def _shape(table: Table, example: np.ndarray) -> tuple[int, ...]:
-    return len(table.names), *example.shape[1:]
+    return len(table.data), *example.shape[1:]
 
 
 def _chunk_rows(table: Table, example: np.ndarray) -> int:
-    return min(max(SLAB_BYTES // max(example.nbytes, 1), 1), len(table.names))
+    return min(max(SLAB_BYTES // max(example.nbytes, 1), 1), len(table.data))
 
 
 def _fill(array: np.ndarray, blocks: Iterable[np.ndarray], rows: int) -> None:
@@ -92,8 +92,8 @@ def _zarr(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.nda
         config={"write_empty_chunks": True},
     )
     _fill(array, blocks, rows)  # type: ignore[arg-type]
-    group.create_array("names", data=table.names.astype(np.dtypes.StringDType()))
-    group.create_array("labels", data=table.labels.astype(np.dtypes.StringDType()))
+    group.create_array("names", data=table.data.names().astype(np.dtypes.StringDType()))
+    group.create_array("labels", data=table.data.labels().astype(np.dtypes.StringDType()))
 
 
 def _hdf5(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
@@ -102,8 +102,8 @@ def _hdf5(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.nda
     with h5py.File(path, "w") as file:
         array = file.create_dataset(table.title, _shape(table, example), example.dtype)
         _fill(array, blocks, _chunk_rows(table, example))
-        file.create_dataset("names", data=table.names, dtype=h5py.string_dtype())
-        file.create_dataset("labels", data=table.labels, dtype=h5py.string_dtype())
+        file.create_dataset("names", data=table.data.names(), dtype=h5py.string_dtype())
+        file.create_dataset("labels", data=table.data.labels(), dtype=h5py.string_dtype())
 
 
 def _npy(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
@@ -115,7 +115,7 @@ def _npz(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndar
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open(f"{table.title}.npy", "w", force_zip64=True) as member:
             _stream_npy(member, _shape(table, example), example.dtype, blocks)
-        for name, texts in {"names": table.names, "labels": table.labels}.items():
+        for name, texts in {"names": table.data.names(), "labels": table.data.labels()}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, texts.astype(str))
 
@@ -134,7 +134,7 @@ def _csv(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndar
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(["name", "label", *(f"f{column + 1}" for column in range(example.size))])
         rows = (row.ravel() for block in blocks for row in block)
-        for name, label, row in zip(table.names, table.labels, rows, strict=True):
+        for name, label, row in zip(table.data.names(), table.data.labels(), rows, strict=True):
             writer.writerow([as_cell(name), as_cell(label), *row])
 
 

@@ -40,6 +40,6 @@ def transform(
     rows = published.rows_of(opened)
     with (compute or Compute()).runner(rows) as runner:
         runs = project(published.projection, Job(rows, runner, progress=progress))
-        write_table(path, Table("features", (r.values for r in runs), rows.names(), rows.labels()))
+        write_table(path, Table("features", (r.values for r in runs), rows))
     n_components = published.projection.n_components
     return Transformed(str(out), len(rows), n_components, published.version.number)
