@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from bigsub.engine.job import Job
-from bigsub.engine.plan import Plan, fold_needs, plan_fold, segment_rows
+from bigsub.engine.plan import Plan, fold_needs, least_sealed_rows, plan_fold
 from bigsub.engine.segments import Segment, merge_segments
 from bigsub.ids import IdSet
 from bigsub.methods.folding import Folding
@@ -109,7 +109,7 @@ def _extend(fold: Fold, plan: Plan, folding: Folding, job: Job) -> Iterator[Fold
 
 
 def _seal_if_full(fold: Fold, folding: Folding, job: Job) -> Fold:
-    if job.objects is None or fold.open.count < 0.9 * segment_rows(folding, job.data):
+    if job.objects is None or fold.open.count < least_sealed_rows(folding, job.data):
         return fold
     ids = fold.ids - IdSet.union(segment.ids for segment in fold.segments)
     segment = Segment(ids, job.objects.write(fold.open))

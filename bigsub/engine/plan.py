@@ -75,6 +75,11 @@ def segment_rows(folding: Folding, data: Dataset) -> int:
     return max(SUMMARY_SHARE * summary // data.format.row_bytes, least)
 
 
+def least_sealed_rows(folding: Folding, data: Dataset) -> float:
+    """Runs are evened out, and so may fall a little short of a segment."""
+    return 0.9 * segment_rows(folding, data)
+
+
 def fold_needs(folding: Folding, data: Dataset, seen: int, block_rows: int) -> Needs:
     rank = min(folding.recipe.keep, seen + len(data))
     summary = folding.summary_bytes(data, rank)

@@ -11,8 +11,9 @@ from bigsub.engine import kernel_stream, stream
 from bigsub.engine.budget import BASELINE_BYTES, Needs
 from bigsub.engine.ccipca import CcipcaSettings
 from bigsub.engine.job import Job
-from bigsub.engine.plan import fold_needs, plan_fold
+from bigsub.engine.plan import fold_needs, least_sealed_rows, plan_fold
 from bigsub.engine.registry import State
+from bigsub.engine.segments import in_groups
 from bigsub.errors import InputError
 from bigsub.methods.discriminant import IcdcaSettings
 from bigsub.methods.folding import Folding
@@ -62,8 +63,10 @@ def _folded(folding: Folding, new: Dataset, seen: int, job: Job) -> Preview:
     plan = plan_fold(folding, new, seen, job.runner.budget)
     needs = fold_needs(folding, new, seen, plan.block_rows)
     job.runner.budget.require(needs)
+    runs = math.ceil(len(new) / plan.run_rows)
+    segments = runs // math.ceil(least_sealed_rows(folding, job.data) / plan.run_rows)
     tasks, size = (
-        math.ceil(len(new) / plan.run_rows),
+        runs + len(in_groups(range(segments))),
         folding.summary_bytes(new, folding.recipe.keep),
     )
     return _preview("fold", new, tasks, len(new), needs, 2 * size)

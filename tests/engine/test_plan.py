@@ -33,3 +33,15 @@ def test_a_fit_stays_within_the_memory_it_planned(n, shape):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < planned - BASELINE_BYTES
+
+
+def test_summing_a_scatter_stays_within_the_memory_it_planned():
+    np.save("x.npy", np.random.default_rng(0).integers(0, 256, (40_000, 32, 32), np.uint8))
+    data, folding = imagined(40_000, (32, 32)), PcaSettings(300).folding(1024)
+    assert folding.sums(data)
+    planned = Budget(0).least(fold_needs(folding, data, 0, 16))
+    tracemalloc.start()
+    bigsub.fit("x.npy", "model", n_components=300, compute=bigsub.Compute(memory=planned))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < planned - BASELINE_BYTES
