@@ -3,9 +3,8 @@
 import gc
 import signal
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from bigsub import __version__
 from bigsub.cli import console, keeping, learning, looking, stores, using
@@ -14,15 +13,34 @@ from bigsub.notes import logger
 
 #: EX_TEMPFAIL of sysexits.h: stopped early, and worth running again.
 INCOMPLETE = 75
+INTERRUPTED = 128 + signal.SIGINT
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    # Plain help starts faster, and a rich traceback would print pixels and credentials.
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # Click would end with 1, as after an error.
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        "show_default": True,
+    },
 )
+@click.version_option(__version__, message="bigsub %(version)s", help="Show the version.")
+def app() -> None:
+    """Learn face subspaces from more images than fit in memory."""
+
+
 for command in (
     learning.demo,
     stores.ingest,
@@ -43,23 +61,7 @@ for command in (
     keeping.restore,
     keeping.clean,
 ):
-    app.command()(command)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"bigsub {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def bigsub(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Learn face subspaces from more images than fit in memory."""
+    app.add_command(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,56 +1,108 @@
-"""Options that several commands share."""
+"""Arguments and options that several commands share."""
 
-from typing import Annotated
+import functools
+from collections.abc import Callable
+from typing import Any
 
-from typer import Argument, Option
+from click import argument, option
 
-Model = Annotated[str, Argument(metavar="MODEL", help="The model's folder.")]
-Store = Annotated[str, Argument(metavar="STORE", help="The store's folder.")]
-Data = Annotated[
-    str,
-    Argument(metavar="DATA", help="A store, or a Zarr, HDF5 or .npy array, read where it lies."),
-]
-StoreOrModel = Annotated[str, Argument(metavar="PATH", help="A store or a model.")]
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Version = Annotated[
-    int | None, Option("--version", metavar="N", help="Use this version, not the published one.")
-]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")]
+import bigsub
+from bigsub.errors import InputError
 
-Dataset = Annotated[
-    str | None, Option(metavar="NAME", help="The array of images, in a file that has several.")
-]
-Labels = Annotated[
-    str | None,
-    Option(metavar="NAME|FILE", help="An array's labels: an array beside it, or a file."),
-]
-Rows = Annotated[str | None, Option(metavar="A:B", help="Use rows A up to, and not including, B.")]
+Command = Callable[..., None]
+Decorator = Callable[[Any], Any]
 
-Align = Annotated[
-    str | None, Option(metavar="FILE", help="Align by the eye and mouth positions in this table.")
-]
-Gallery = Annotated[
-    str | None,
-    Option(metavar="DATA", help="The known people. By default, the model's training images."),
-]
-Classifier = Annotated[
-    str | None,
-    Option(metavar="neighbor|mean", help="Compare with each image (the default), or each mean."),
-]
-Metric = Annotated[str | None, Option(metavar="euclidean|cosine", help="By default, euclidean.")]
-Threshold = Annotated[
-    float | None,
-    Option(metavar="D", help="Past this distance is a stranger. By default, the model's own."),
-]
 
-Workers = Annotated[
-    int | None, Option(metavar="N", help="Workers on this machine. By default, one a core.")
-]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask cluster.")]
-SchedulerFile = Annotated[
-    str | None, Option(metavar="FILE", help="Use the Dask cluster that this file describes.")
-]
-Memory = Annotated[
-    str | None, Option(metavar="SIZE", help="The most memory to use on one machine, such as 4GB.")
-]
-Wait = Annotated[float, Option(metavar="SECONDS", help="How long a cluster may have no worker.")]
+def flag(*names: str, help: str) -> Decorator:
+    return option(*names, is_flag=True, help=help)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda c, add: add(c), reversed(decorators), command)
+
+
+model = argument("model", help="The model's folder.")
+store = argument("store", help="The store's folder.")
+data = argument("data", help="A store, or a Zarr, HDF5 or .npy array, read where it lies.")
+store_or_model = argument("path", help="A store or a model.")
+json = flag("--json", help="Print the result as one JSON object.")
+version = option(
+    "--version", type=int, metavar="N", help="Use this version, not the published one."
+)
+overwrite = flag("--overwrite", help="Replace OUT if it exists.")
+
+dataset = option(
+    "--dataset", metavar="NAME", help="The array of images, in a file that has several."
+)
+align = option(
+    "--align", metavar="FILE", help="Align by the eye and mouth positions in this table."
+)
+matching = together(
+    option(
+        "--gallery",
+        metavar="DATA",
+        help="The known people. By default, the model's training images.",
+    ),
+    option(
+        "--classifier",
+        metavar="neighbor|mean",
+        help="Compare with each image (the default), or each mean.",
+    ),
+    option("--metric", metavar="euclidean|cosine", help="By default, euclidean."),
+    option(
+        "--threshold",
+        type=float,
+        metavar="D",
+        help="Past this distance is a stranger. By default, the model's own.",
+    ),
+)
+
+
+def describing(name: str) -> Decorator:
+    """Gives the command a `bigsub.Data` for its parameter `name`, if that is set."""
+
+    def decorate(command: Command) -> Command:
+        @dataset
+        @option(
+            "--labels",
+            metavar="NAME|FILE",
+            help="An array's labels: an array beside it, or a file.",
+        )
+        @option("--rows", metavar="A:B", help="Use rows A up to, and not including, B.")
+        @functools.wraps(command)
+        def run(dataset: str | None, labels: str | None, rows: str | None, **given: Any) -> None:
+            if given[name] is not None:
+                given[name] = bigsub.Data(given[name], dataset, labels, rows)
+            elif dataset or labels or rows:
+                raise InputError(f"--dataset, --labels and --rows describe a --{name}. Give one.")
+            command(**given)
+
+        return run
+
+    return decorate
+
+
+def compute(command: Command) -> Command:
+    """Gives the command a `bigsub.Compute` as its parameter `compute`."""
+
+    @option(
+        "--workers", type=int, metavar="N", help="Workers on this machine. By default, one a core."
+    )
+    @option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster.")
+    @option(
+        "--scheduler-file", metavar="FILE", help="Use the Dask cluster that this file describes."
+    )
+    @option("--memory", metavar="SIZE", help="The most memory to use on one machine, such as 4GB.")
+    @option(
+        "--wait",
+        type=float,
+        default=120,
+        metavar="SECONDS",
+        help="How long a cluster may have no worker.",
+    )
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        names = "workers", "scheduler", "scheduler_file", "memory", "wait"
+        command(compute=bigsub.Compute(**{name: given.pop(name) for name in names}), **given)
+
+    return run

@@ -1,11 +1,14 @@
 import re
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+from tests.support.data import faces, write_images
 
 README = Path(__file__).parents[2] / "README.md"
 
@@ -57,3 +60,18 @@ def test_commands_import_only_what_they_need():
 
     assert not imported("--help") & {"numpy", "zarr"}
     assert not imported("fit", "x.npy", "model") & {"sklearn", "distributed"}
+
+
+def test_ctrl_c_has_its_own_status(cli, monkeypatch):
+    monkeypatch.setattr("bigsub.verify", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    assert cli.attempt("verify", "store").status == 130
+
+
+def test_small_jobs_do_not_pay_for_a_slow_import(cli):
+    write_images("in", *faces())
+    cli("ingest", "in", "store")
+    for command in ("fit store model", "transform model store x.npy", "identify model in/p0"):
+        line = [sys.executable, "-X", "importtime", "-m", "bigsub", *command.split()]
+        imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+        assert " numpy\n" in imports
+        assert not re.findall(r" (zarr|dask|scipy|sklearn)\n", imports)
