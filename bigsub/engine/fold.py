@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from bigsub.engine.job import Job
-from bigsub.engine.plan import Plan, fold_needs, least_sealed_rows, plan_fold
+from bigsub.engine.plan import Plan, fold_needs, least_sealed_rows, plan_fastest, plan_fold
 from bigsub.engine.segments import Segment, merge_segments
 from bigsub.ids import IdSet
 from bigsub.methods.folding import Folding
@@ -35,6 +35,10 @@ class Fold:
     @property
     def uses(self) -> tuple[str, ...]:
         return tuple(segment.summary for segment in self.segments)
+
+    @property
+    def is_summing(self) -> bool:
+        return self.open.scatter is not None or self.sealed.scatter is not None
 
     def whole(self, folding: Folding) -> Eigenspace:
         assert not self.unmerged
@@ -75,10 +79,12 @@ def catch_up(fold: Fold, folding: Folding, job: Job) -> Iterator[Fold]:
     """The states on the way to having absorbed all of the job's data."""
     while new := job.data.ids - fold.ids:
         if fold.plan is not None and not fold.plan.ids - new:
-            states = _follow(fold, fold.plan, folding, job)
+            states = _follow(fold, fold.plan, fold.plan.applied_to(folding), job)
         else:
-            plan = plan_fold(folding, job.data.select(new), len(fold.ids), job.runner.budget)
-            states = (_follow if len(new) > plan.run_rows else _extend)(fold, plan, folding, job)
+            data, budget = job.data.select(new), job.runner.budget
+            plan = plan_fastest(folding, data, len(fold.ids), budget, summing=fold.is_summing)
+            take = _follow if len(new) > plan.run_rows else _extend
+            states = take(fold, plan, plan.applied_to(folding), job)
         for fold in states:
             yield fold
     if fold.unmerged:

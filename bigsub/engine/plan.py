@@ -1,12 +1,13 @@
 """Cutting rows into runs and blocks. No choice here depends on the number of workers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bigsub.dataset import Dataset, ImageFormat
 from bigsub.engine.budget import Budget, Needs
 from bigsub.ids import IdSet
 from bigsub.methods.folding import LEAST_SWEEP_ROWS, Folding
+from bigsub.methods.summing import Summing, suits_summing
 
 BLOCK_ROWS = 288
 #: So few rows are absorbed at once, which cuts off least.
@@ -32,15 +33,29 @@ class Plan:
     ids: IdSet
     run_rows: int
     block_rows: int
+    summed: bool = False
+
+    def applied_to(self, folding: Folding) -> Folding:
+        return Summing(folding.recipe) if self.summed else folding
+
+
+def plan_fastest(
+    folding: Folding, data: Dataset, seen: int, budget: Budget, *, summing: bool
+) -> Plan:
+    """A plan that sums the scatter where that pays and fits. The model may be `summing` already."""
+    # Sums choose their own blocks. Short ones here keep the runs equal.
+    sums = Summing(folding.recipe, BLOCK_ROWS)
+    if suits_summing(folding, data, under_way=summing) and budget.fits(
+        fold_needs(sums, data, seen, BLOCK_ROWS)
+    ):
+        return replace(plan_fold(sums, data, seen, budget), summed=True)
+    return plan_fold(folding, data, seen, budget)
 
 
 def plan_fold(folding: Folding, data: Dataset, seen: int, budget: Budget) -> Plan:
     """The plan for adding `data` to a model of `seen` rows."""
     n, keep, block = len(data), folding.recipe.keep, usual_block_rows(folding, data.format)
-    if folding.sums(data):
-        # Sums choose their own blocks, and short ones here keep the runs equal.
-        block = BLOCK_ROWS
-    elif folding.block_rows is None:
+    if folding.block_rows is None:
         block = n if n <= ONE_BLOCK_ROWS else min(block, n)
         while block > LEAST_BLOCK_ROWS and not budget.fits(fold_needs(folding, data, seen, block)):
             block = max(block // 2, LEAST_BLOCK_ROWS)

@@ -11,7 +11,8 @@ from bigsub.engine import kernel_stream, stream
 from bigsub.engine.budget import BASELINE_BYTES, Needs
 from bigsub.engine.ccipca import CcipcaSettings
 from bigsub.engine.job import Job
-from bigsub.engine.plan import fold_needs, least_sealed_rows, plan_fold
+from bigsub.engine.pca import PcaState
+from bigsub.engine.plan import Plan, fold_needs, least_sealed_rows, plan_fastest, plan_fold
 from bigsub.engine.registry import State
 from bigsub.engine.segments import in_groups
 from bigsub.errors import InputError
@@ -48,7 +49,11 @@ def preview(settings: Any, state: State | None, job: Job) -> Preview:
         raise InputError("CCIPCA takes one image after another, so there is no plan to show.")
     if not isinstance(settings, KpcaSettings):
         folding = settings.folding(width)
-        return (_streamed if settings.schedule == "stream" else _folded)(folding, new, seen, job)
+        if settings.schedule == "stream":
+            return _streamed(folding, new, seen, job)
+        summing = isinstance(state, PcaState) and state.fold.is_summing
+        plan = plan_fastest(folding, new, seen, job.runner.budget, summing=summing)
+        return _folded(plan.applied_to(folding), new, seen, job, plan)
     if settings.is_exact(len(job.data), width):
         return _exact(settings, new, seen, job)
     count, zero = settings.landmark_count(width), np.float32(0)
@@ -59,8 +64,10 @@ def preview(settings: Any, state: State | None, job: Job) -> Preview:
     return replace(result, checkpoint_bytes=result.checkpoint_bytes + landmarks.nbytes)
 
 
-def _folded(folding: Folding, new: Dataset, seen: int, job: Job) -> Preview:
-    plan = plan_fold(folding, new, seen, job.runner.budget)
+def _folded(
+    folding: Folding, new: Dataset, seen: int, job: Job, plan: Plan | None = None
+) -> Preview:
+    plan = plan or plan_fold(folding, new, seen, job.runner.budget)
     needs = fold_needs(folding, new, seen, plan.block_rows)
     job.runner.budget.require(needs)
     runs = math.ceil(len(new) / plan.run_rows)

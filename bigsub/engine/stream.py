@@ -19,7 +19,7 @@ from bigsub.engine.fold import Fold
 from bigsub.engine.job import Job
 from bigsub.engine.plan import Plan, fold_needs, plan_fold
 from bigsub.methods.folding import Folding
-from bigsub.subspace.eigenspace import Eigenspace, grain_of, is_narrow
+from bigsub.subspace.eigenspace import Eigenspace, decomposed, grain_of, is_narrow
 from bigsub.subspace.gram import Frame, Increment, absorb_increment
 from bigsub.subspace.stack import Rows, Stack
 from bigsub.subspace.update import ROUNDING_UNITS, Precision
@@ -61,7 +61,7 @@ def catch_up(fold: Fold, folding: Folding, job: Job) -> Iterator[Fold]:
         total = len(plan.ids)
         job.progress("fit", 0, total)
         for run in job.data.select(plan.ids).runs(plan.run_rows):
-            space = _absorb(fold.open, run, plan.block_rows, folding, job)
+            space = _absorb(decomposed(fold.open), run, plan.block_rows, folding, job)
             plan = replace(plan, ids=plan.ids - run.ids)
             fold = replace(
                 fold, ids=fold.ids | run.ids, open=space, plan=plan if plan.ids else None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -47,6 +47,8 @@ class Folding:
     recipe: Recipe
     #: The block size that the user fixed, if any.
     block_rows: int | None = None
+    #: Whether the rows that are absorbed are the images themselves.
+    takes_pixels: ClassVar[bool] = True
 
     @property
     def is_free(self) -> bool:
@@ -63,10 +65,6 @@ class Folding:
     def rows(self, block: np.ndarray) -> np.ndarray:
         """The rows that are absorbed for these images."""
         return block
-
-    def sums(self, data: Dataset) -> bool:
-        """Whether a run of this data is summarised by its whole scatter."""
-        return False
 
     def sweeps(self, data: Dataset, block_rows: int) -> bool:
         """Whether a run of this data is worth sweeping."""

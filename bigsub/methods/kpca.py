@@ -90,6 +90,7 @@ class KpcaSettings:
 @dataclass(frozen=True, kw_only=True)
 class LandmarkFolding(Folding):
     landmarks: Landmarks
+    takes_pixels = False
 
     def shape(self, stored: ImageFormat) -> tuple[int, ...]:
         return (len(self.landmarks),)

@@ -16,7 +16,7 @@ import numpy as np
 
 from bigsub.dataset import SLAB_BYTES, TEXT
 
-CHECKSUM = np.dtype("<u4")
+CHECKSUM_BYTES = 4
 #: What a name or a label is taken to weigh.
 TEXT_BYTES = 16
 
@@ -70,15 +70,19 @@ class Chunking:
         if self.dtype == TEXT:
             values = np.frombuffer(_text_codec().encode(values), np.uint8)
         content = values.view(np.uint8)
-        return b"".join([content.data, np.array(google_crc32c.value(content), CHECKSUM).data])
+        return b"".join([content.data, _checksum(content)])
 
     def decode(self, chunk: np.ndarray) -> np.ndarray:
         """The rows in these bytes, with any padding. A damaged chunk raises ValueError."""
-        content, checksum = chunk[: -CHECKSUM.itemsize], chunk[-CHECKSUM.itemsize :]
-        if checksum.view(CHECKSUM).tolist() != [google_crc32c.value(content)]:
+        content, checksum = chunk[:-CHECKSUM_BYTES], chunk[-CHECKSUM_BYTES:]
+        if not len(content) or checksum.tobytes() != _checksum(content):
             raise ValueError("a chunk fails its checksum")
         values = _text_codec().decode(content) if self.dtype == TEXT else content.view(self.dtype)
         return values.reshape(self.rows, *self.shape[1:])
+
+
+def _checksum(content: np.ndarray) -> bytes:
+    return google_crc32c.value(content).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def _text_codec() -> Any:

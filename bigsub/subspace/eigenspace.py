@@ -144,6 +144,9 @@ def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
     """
     if not older.count or not newer.count:
         return older if older.count else newer
+    if not all(Precision.DOUBLE.resolves(space.eigenvalues) for space in (older, newer)):
+        # Squared into a scatter, such a basis would lose its small components.
+        older, newer = decomposed(older), decomposed(newer)
     older = older.scaled(float(recipe.decay(newer.count)))
     share = newer.weight / (older.weight + newer.weight)
     step = newer.mean - older.mean

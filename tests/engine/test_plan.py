@@ -5,8 +5,9 @@ import pytest
 
 import bigsub
 from bigsub.engine.budget import BASELINE_BYTES, Budget
-from bigsub.engine.plan import fold_needs, plan_fold
+from bigsub.engine.plan import fold_needs, plan_fastest, plan_fold
 from bigsub.methods.pca import PcaSettings
+from bigsub.methods.summing import Summing
 from bigsub.sources.arrays import ArrayData
 
 
@@ -38,10 +39,17 @@ def test_a_fit_stays_within_the_memory_it_planned(n, shape):
 def test_summing_a_scatter_stays_within_the_memory_it_planned():
     np.save("x.npy", np.random.default_rng(0).integers(0, 256, (40_000, 32, 32), np.uint8))
     data, folding = imagined(40_000, (32, 32)), PcaSettings(300).folding(1024)
-    assert folding.sums(data)
-    planned = Budget(0).least(fold_needs(folding, data, 0, 16))
+    planned = Budget(0).least(fold_needs(Summing(folding.recipe), data, 0, 16))
+    assert plan_fastest(folding, data, 0, Budget(planned), summing=False).summed
     tracemalloc.start()
     bigsub.fit("x.npy", "model", n_components=300, compute=bigsub.Compute(memory=planned))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < planned - BASELINE_BYTES
+
+
+def test_a_scatter_that_does_not_fit_is_not_summed():
+    data, folding = imagined(9000, (45, 45)), PcaSettings(280).folding(45 * 45)
+    plans = [plan_fastest(folding, data, 0, Budget(mb << 20), summing=False) for mb in (1000, 350)]
+    assert [plan.summed for plan in plans] == [True, False]
+    assert Budget(350 << 20).fits(fold_needs(folding, data, 0, plans[1].block_rows))

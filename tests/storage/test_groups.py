@@ -51,5 +51,5 @@ def test_a_chunk_that_is_cut_short_is_named(length, tmp_path):
     group = written(np.zeros((30, 10), np.uint8))
     chunk = tmp_path / "folder" / group["values"].key(1)
     chunk.write_bytes(chunk.read_bytes()[:length])
-    with pytest.raises(DamagedError, match=group.key):
+    with pytest.raises(DamagedError, match=f"{group.key}.*fails its checksum"):
         group.verify()

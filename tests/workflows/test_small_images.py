@@ -12,7 +12,9 @@ ROWS = pixels(18_000, (18, 16))
 
 
 def assert_is_batch(model, rows, center=True):
-    true = oracles.batch_pca(rows, center)[0][:10] / (len(rows) - 1)
+    values, vectors = oracles.batch_pca(rows, center)
+    true = values[:10] / (len(rows) - 1)
+    assert np.all(oracles.angles(model.components_, vectors[:10]) <= model.error_bound_.angles)
     assert_allclose(model.explained_variance_, true, rtol=1e-10)
     assert model.error_bound_.variance < 1e-9 * true[0]
 
@@ -57,3 +59,20 @@ def test_a_killed_fit_ends_as_an_unbroken_one(small_steps):
     assert faults.was_killed("fit", "x.npy", "model", n_components=10, kill_at=120)
     assert 0 < bigsub.fit("x.npy", "model").rows_read < len(ROWS)
     assert_array_equal(bigsub.load("model").components_, bigsub.load("unbroken").components_)
+
+
+def test_a_streamed_model_goes_on_from_a_merged_scatter():
+    np.save("x.npy", ROWS[:500])
+    bigsub.fit("x.npy", "model", n_components=10, schedule="stream", block_size=20)
+    model = bigsub.load("model").merge(bigsub.IncrementalPCA(10).fit(ROWS[500:9000]))
+    model.partial_fit(ROWS[9000:9100])
+    true = oracles.batch_pca(ROWS[:9100])[0][:10] / 9099
+    assert_allclose(model.explained_variance_, true, rtol=1e-3)
+
+
+def test_sums_do_not_swamp_the_small_components_of_an_ill_scaled_model():
+    scaled = ROWS[:500].astype(np.float64)
+    scaled[:, 0, 0] *= 1e9
+    model = bigsub.IncrementalPCA(10).fit(scaled).partial_fit(ROWS)
+    true = oracles.batch_pca(np.concatenate([scaled, ROWS]))[0][:10] / (len(ROWS) + 499)
+    assert_allclose(model.explained_variance_, true, rtol=1e-3)
