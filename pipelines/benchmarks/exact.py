@@ -32,6 +32,12 @@ class ExactPca:
         best = self.eigenvalues[: len(components)].sum()
         return (best - held) / (self.total - best)
 
+    def shown_error(self, components: np.ndarray) -> str:
+        """The less variance the components leave, the larger the least error that can be told."""
+        least = 1e-7 * self.total / (self.total - self.eigenvalues[: len(components)].sum())
+        error = self.excess_error(components)
+        return f"{error:.0e}" if error > least else f"< {least:.0e}"
+
     def _inner_products(self) -> np.ndarray:
         n, d = self.rows.shape
         upper = np.zeros((min(n, d),) * 2, np.float32, order="F")

@@ -1,5 +1,9 @@
-"""Eigenfaces over image sizes and k, beside the fastest peer that is as accurate."""
+"""Eigenfaces over image sizes and k, beside the fastest peer, however accurate that is."""
 
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,21 +13,38 @@ from PIL import Image
 from bigsub import load
 from pipelines.benchmarks import pca_peers as peers
 from pipelines.benchmarks.exact import ExactPca
-from pipelines.benchmarks.harness import Options, fresh_fit, peer, print_table
+from pipelines.benchmarks.harness import (
+    Measured,
+    Options,
+    fresh_fit,
+    in_turn,
+    matrix_rate,
+    peer,
+    print_table,
+)
 
-#: As many images of each size as the peers can take in a few minutes.
-SIZES = {(32, 32): 262_144, (64, 64): 65_536, (112, 92): 16_384, (250, 250): 4096}
 COMPONENTS = 10, 100, 500
-#: A peer is as accurate if its excess error is below this, or below bigsub's.
-GOOD_ENOUGH = 3e-4
-#: Solvers of the d x d scatter run up to these widths, and once, as k hardly changes their time.
-MOST_SCATTER_WIDTH = {"sklearn": 4096, "sklearnex": 4096, "faiss": 1024}
+#: As many images of each size as peers can take in memory and in seconds. Past the end of the
+#: faces, they repeat.
+CASES = [
+    ((32, 32), 262_144, COMPONENTS),
+    ((64, 64), 65_536, COMPONENTS),
+    ((112, 92), 16_384, COMPONENTS),
+    ((250, 250), 4096, COMPONENTS),
+    ((32, 32), 1_048_576, COMPONENTS[1:]),
+]
+#: The scatter of wider rows does not fit in memory.
+MOST_SCATTER_WIDTH = 16_384
+#: A peer that has been at it for this much longer than the best one is stopped.
+LOADING_SECONDS = 8
+#: Below this lead, both sides are timed again, in turn.
+CLEAR_LEAD = 2
 
 
-def resized(faces: np.ndarray, size: tuple[int, int], path: Path) -> np.ndarray:
-    out = np.lib.format.open_memmap(path, "w+", np.uint8, (len(faces), *size))
-    for row, face in enumerate(faces):
-        out[row] = Image.fromarray(face).resize(size[::-1], Image.Resampling.BILINEAR)
+def resized(faces: np.ndarray, size: tuple[int, int], n: int, path: Path) -> np.ndarray:
+    out = np.lib.format.open_memmap(path, "w+", np.uint8, (n, *size))
+    for row, face in enumerate(faces[:n]):
+        out[row :: len(faces)] = Image.fromarray(face).resize(size[::-1], Image.Resampling.BILINEAR)
     out.flush()
     return out
 
@@ -31,44 +52,53 @@ def resized(faces: np.ndarray, size: tuple[int, int], path: Path) -> np.ndarray:
 def run(options: Options) -> None:
     faces, table = np.load(options.faces, mmap_mode="r"), []
     path, out, model = (options.scratch / name for name in ("faces.npy", "components.npy", "model"))
-    for size, most in SIZES.items():
-        array = resized(faces[:most], size, path)
-        n, exact, whole = len(array), ExactPca(array, max(COMPONENTS)), {}
-        for name, module, function, *more in [
-            ("`covariance_eigh`", "sklearn", peers.sklearn_batch, "covariance_eigh"),
-            ("intelex", "sklearnex", peers.intel_batch),
-            ("faiss", "faiss", peers.faiss_batch),
-        ]:
-            if find_spec(module) and array[0].size <= MOST_SCATTER_WIDTH[module]:
-                whole[name] = (
-                    peer(function, path, n, max(COMPONENTS), out, *more).seconds,
-                    np.load(out),
-                )
-        for k in COMPONENTS:
-            ours = fresh_fit(path, model, "-k", k).seconds
-            error = exact.excess_error(load(model).components_)
-            randomized = (
-                peer(peers.sklearn_batch, path, n, k, out, "randomized").seconds,
-                np.load(out),
-            )
-            scored = [
-                (seconds, name, exact.excess_error(components[:k]))
-                for name, (seconds, components) in (whole | {"randomized": randomized}).items()
-            ]
-            equal = [entry for entry in scored if entry[2] <= max(error, GOOD_ENOUGH)]
-            seconds, name, theirs = min(equal or scored)
-            cells = f"{ours:.1f} s, {error:.0e}", f"{name}{', less accurate' * (not equal)}"
+    for size, n, components in CASES:
+        exact = ExactPca(resized(faces, size, n, path), max(components))
+        for k in components:
+            name, rival, theirs = _fastest(dict(_peers(path, n, math.prod(size), k, out)))
+            fit = partial(fresh_fit, path, model, "-k", k)
+            ours = fit()
+            if theirs.seconds < CLEAR_LEAD * ours.seconds:
+                ours, theirs = in_turn({"bigsub": fit, name: rival}, options.repeats).values()
+            floor = 4 * k * math.prod(size) * n / matrix_rate()
             table.append(
                 [
-                    f"{size[0]}x{size[1]}",
-                    f"{n:,}",
+                    f"{n:,} of {size[0]}x{size[1]}",
                     k,
-                    *cells,
-                    f"{seconds:.1f} s, {theirs:.0e}",
-                    f"{seconds / ours:.2f}×",
+                    f"{ours.seconds:.1f} s, {exact.shown_error(load(model).components_)}",
+                    f"{floor / ours.seconds:.0%}",
+                    name,
+                    f"{theirs.seconds:.1f} s, {exact.shown_error(np.load(theirs.result['out']))}",
+                    f"{theirs.seconds / ours.seconds:.2f}×",
                 ]
             )
-            print(table[-1], sorted(scored), flush=True)
-    print_table(
-        ["Size", "Images", "k", "bigsub", "Fastest peer", "Its time and error", "Lead"], table
-    )
+            print(*table[-1], sep="; ", flush=True)
+    print_table(["Images", "k", "bigsub", "Of the floor", "Fastest peer", "Peer", "Lead"], table)
+
+
+def _peers(
+    path: Path, n: int, width: int, k: int, out: Path
+) -> Iterator[tuple[str, Callable[..., Measured]]]:
+    """The likely winners come first, so that the others are stopped early."""
+    solvers = ["arpack", "randomized"] if k < 100 else ["randomized", "arpack"]
+    if width <= MOST_SCATTER_WIDTH:
+        solvers.insert(0 if width <= 4096 else 2, "covariance_eigh")
+    for solver in solvers:
+        own = out.with_stem(solver)
+        yield f"`{solver}`", partial(peer, peers.sklearn_batch, path, n, k, own, solver)
+    if find_spec("sklearnex") and width <= MOST_SCATTER_WIDTH:
+        yield "intelex", partial(peer, peers.intel_batch, path, n, k, out.with_stem("intelex"))
+    if find_spec("faiss"):
+        yield "faiss", partial(peer, peers.faiss_batch, path, n, k, out.with_stem("faiss"))
+
+
+def _fastest(
+    rivals: dict[str, Callable[..., Measured]],
+) -> tuple[str, Callable[..., Measured], Measured]:
+    finished: dict[str, Measured] = {}
+    for name, rival in rivals.items():
+        best = min((measured.seconds for measured in finished.values()), default=math.inf)
+        with suppress(TimeoutError):
+            finished[name] = rival(limit=best + LOADING_SECONDS)
+    name = min(finished, key=lambda name: finished[name].seconds)
+    return name, rivals[name], finished[name]

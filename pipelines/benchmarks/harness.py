@@ -1,6 +1,7 @@
 """Measuring a contender in a process of its own."""
 
 import json
+import math
 import os
 import shutil
 import statistics
@@ -48,12 +49,14 @@ def fresh_fit(data: Path, model: Path, *options: object) -> Measured:
     return bigsub("fit", data, model, *options)
 
 
-def peer(function: Callable[..., dict[str, Any]], *arguments: object) -> Measured:
+def peer(
+    function: Callable[..., dict[str, Any]], *arguments: object, limit: float = math.inf
+) -> Measured:
     """A function that times its own fit, so that a peer pays for neither imports nor loading."""
     module = sys.modules[function.__module__].__spec__.name
     call = f"m.{function.__name__}(*json.loads(sys.argv[1]))"
     script = f"import json, sys, {module} as m; print(json.dumps({call}))"
-    measured = _measure([sys.executable, "-c", script, json.dumps(arguments, default=str)])
+    measured = _measure([sys.executable, "-c", script, json.dumps(arguments, default=str)], limit)
     return Measured(measured.result["seconds"], measured.peak_bytes, measured.result)
 
 
@@ -95,7 +98,7 @@ def gigabytes(measured: Measured) -> str:
     return f"{measured.peak_bytes / 1e9:.2f} GB"
 
 
-def _measure(command: list[str]) -> Measured:
+def _measure(command: list[str], limit: float = math.inf) -> Measured:
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started, peak = time.perf_counter(), 0
@@ -106,6 +109,10 @@ def _measure(command: list[str]) -> Measured:
                 if polls % 25 == 0:
                     family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
+            if time.perf_counter() - started > limit:
+                process.kill()
+                process.wait()
+                raise TimeoutError
             polls += 1
             time.sleep(0.01)
         seconds = time.perf_counter() - started

@@ -16,7 +16,7 @@ def timed_fit(estimator: Any, rows: Any, out: str) -> dict[str, Any]:
     with stopwatch() as result:
         estimator.fit(rows)
     np.save(out, np.asarray(estimator.components_))
-    return result
+    return result | {"out": out}
 
 
 def sklearn_incremental(path: str, rows: int, k: int, out: str, batch: int) -> dict[str, Any]:
@@ -64,4 +64,4 @@ def faiss_batch(path: str, rows: int, k: int, out: str) -> dict[str, Any]:
     with stopwatch() as result:
         matrix.train(data)
     np.save(out, faiss.vector_to_array(matrix.A).reshape(k, -1))
-    return result
+    return result | {"out": out}

@@ -1,11 +1,15 @@
 """How a fit scales with images and workers, what the coordinator costs, and `transform`."""
 
+import copy
+import math
+import os
 import subprocess
 import sys
 import time
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bigsub import Compute, open_store
 from bigsub.engine.blas import one_blas_thread
@@ -18,6 +22,7 @@ from bigsub.sources.arrays import ArrayData
 from bigsub.storage.model import Model
 from bigsub.storage.pacing import SHARE
 from pipelines.benchmarks.harness import (
+    Measured,
     Options,
     bigsub,
     fresh_fit,
@@ -41,16 +46,18 @@ def run(options: Options) -> None:
     for start in range(0, len(many), len(faces)):
         many[start : start + len(faces)] = faces[: len(many) - start]
     many.flush()
-    fit = partial(fresh_fit, scratch / "many.npy", scratch / "model", "-k", k)
+    fit = partial(fresh_fit, scratch / "many.npy", scratch / "model", "-k", k, "--rows")
     rows = {f"{n:,} images": n for n in SIZES}
-    measured = {name: fit("--rows", f":{n}") for name, n in rows.items()}
+    measured = in_turn({name: partial(fit, f":{n}") for name, n in rows.items()}, options.repeats)
     del many
     (scratch / "many.npy").unlink()
 
     bigsub("ingest", options.faces, store := scratch / "store")
     fit = partial(fresh_fit, store, scratch / "model", "-k", k, "--workers")
     by_workers = {f"{len(faces):,} images, `--workers {n}`": partial(fit, n) for n in (1, 2)}
-    measured |= in_turn(by_workers, options.repeats)
+    products = {f"cores{n}": partial(_products, n) for n in (1, 2)}
+    measured |= in_turn(by_workers | products, options.repeats)
+    one, two = (measured.pop(name).seconds for name in products)
     print_table(
         ["", "Images a second", "Peak memory"],
         [
@@ -58,21 +65,27 @@ def run(options: Options) -> None:
             for name, m in measured.items()
         ],
     )
+    print(f"Bare matrix products are {one / two:.2f} times as fast on two cores as on one.")
     _transform(options)
     _coordinator(options)
     usage = partial(subprocess.run, [sys.executable, "-m", "bigsub", "--help"], capture_output=True)
     print(f"`bigsub --help`: {seconds_of(usage, 5):.2f} s.")
 
 
+def _products(cores: int) -> Measured:
+    """As the time of one operation."""
+    with threadpool_limits(cores):
+        return Measured(1 / matrix_rate(), 0, None)
+
+
 def _transform(options: Options) -> None:
     store, out = options.scratch / "store", options.scratch / "features.npy"
-    rows, command = (
-        open_store(store).rows,
-        ("transform", options.scratch / "model", store, out, "--overwrite"),
-    )
-    rate = len(rows) / in_turn({"": partial(bigsub, *command)}, 3)[""].seconds
+    rows = open_store(store).rows
+    command = partial(bigsub, "transform", options.scratch / "model", store, out, "--overwrite")
+    contenders = {"transform": command, "products": partial(_products, os.cpu_count())}
+    whole, operation = (m.seconds for m in in_turn(contenders, 2 * options.repeats + 1).values())
+    rate, products = len(rows) / whole, 1 / (2 * options.k * rows.format.n_features * operation)
     reading = len(rows) / seconds_of(lambda: sum(map(len, rows.slabs())))
-    products = matrix_rate() / (2 * options.k * rows.format.n_features)
     print(
         f"`transform`: {rate:,.0f} images a second, {rate / min(reading, products):.0%} "
         f"of the lower of the matrix rate ({products:,.0f}) and one reader's ({reading:,.0f})."
@@ -92,18 +105,17 @@ def _coordinator(options: Options) -> None:
                 in_tasks.append(time.perf_counter() - started)
                 return result
 
-            return super().map(timed, items, needs)
+            # The copy stands for receiving a result.
+            return map(copy.deepcopy, super().map(timed, items, needs))
 
     with one_blas_thread(), Timed(None, budget) as runner:
         job = Job(rows, runner, Model(options.scratch / "timed").objects)
         whole = seconds_of(lambda: sum(1 for _ in catch_up(empty_fold(folding, job), folding, job)))
-    a_run, an_image = (
-        (whole - sum(in_tasks)) / len(in_tasks) / (1 - SHARE),
-        sum(in_tasks) / len(rows),
-    )
+    runs = math.ceil(len(rows) / plan_fold(folding, rows, 0, budget).run_rows)
+    a_run, an_image = (whole - sum(in_tasks)) / runs / (1 - SHARE), sum(in_tasks) / len(rows)
     print(f"A worker: {1e6 * an_image:.0f} µs an image. The coordinator: {a_run:.3f} s a run.\n")
     table = []
-    for n in (len(rows), 10_000_000, PROJECTED):
+    for n in (len(rows), SIZES[-1], 10_000_000, PROJECTED):
         imagined = ArrayData.of(np.broadcast_to(np.uint8(0), (n, *rows.format.shape)))
         run_rows = plan_fold(folding, imagined, 0, budget).run_rows
         fed = run_rows * an_image / a_run
