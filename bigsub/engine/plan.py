@@ -8,6 +8,7 @@ from bigsub.engine.budget import Budget, Needs
 from bigsub.ids import IdSet
 from bigsub.methods.folding import LEAST_SWEEP_ROWS, Folding
 from bigsub.methods.summing import Summing, suits_summing
+from bigsub.subspace.sweep import TILE_ROWS
 
 BLOCK_ROWS = 288
 #: So few rows are absorbed at once, which cuts off least.
@@ -76,7 +77,7 @@ def usual_block_rows(folding: Folding, stored: ImageFormat) -> int:
     if folding.block_rows:
         return folding.block_rows
     keep, width = folding.recipe.keep, folding.width(stored)
-    block = max(BLOCK_ROWS, 3 * keep // 2)
+    block = max(BLOCK_ROWS, TILE_ROWS * round(1.5 * keep / TILE_ROWS))
     if width > keep + block:
         return block
     # With few columns the update takes a block's exact scatter, so long blocks are cheapest.

@@ -76,10 +76,10 @@ class Linear(Projection):
         dtype = self.components.dtype if is_narrow(block.dtype) else np.dtype(np.float64)
         # Bytes lose nothing by a float32 mean, and are centred far faster by one.
         mean = self.mean.astype(dtype) if block.dtype.itemsize == 1 else self.mean
-        features = np.zeros((self.n_components, len(block)), dtype)
+        features = np.zeros((len(block), self.n_components), dtype)
         for columns, panel in Stack([Rows(block, mean)], dtype).panels():
-            features += self.components[:, columns] @ panel.T
-        return np.ascontiguousarray(features.T)
+            features += panel @ self.components[:, columns].T
+        return features
 
     def errors(self, block: np.ndarray) -> np.ndarray:
         centred = block - self.mean

@@ -1,8 +1,4 @@
-"""Summing the whole d x d scatter of 8-bit rows, which for small images is the fastest way.
-
-About a whole-numbered origin every product is a whole number, and float32 adds whole numbers
-without error below 2²⁴. So the sums are exact, at the speed of float32.
-"""
+"""Summing the whole d x d scatter of 8-bit rows, which for small images is the fastest way."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,24 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from bigsub.subspace.eigenspace import Eigenspace, Recipe, merge
+from bigsub.subspace.integers import ColumnSums
 from bigsub.subspace.update import EPS64, ROUNDING_UNITS
-
-MOST_EXACT = 1 << 24
 
 
 def sum_blocks(space: Eigenspace, blocks: Iterable[np.ndarray], recipe: Recipe) -> Eigenspace:
     """`space` with the blocks of bytes added, and nothing cut off. There may be no half-life."""
-    width, count = len(space.mean), 0
-    products, sums, origin = np.zeros((width, width)), np.zeros(width), None
+    width = len(space.mean)
+    totals = ColumnSums(width)
     for block in blocks:
-        if origin is None:
-            origin = np.rint(block.mean(axis=0)).astype(np.float32)
-        rows = block.astype(np.float32)
-        rows -= origin
-        _add_exactly(rows, products, sums)
-        count += len(rows)
-    if origin is None:
+        totals.add(block)
+    if not (count := totals.count):
         return space
+    # Whole numbers move the sums near the mean without rounding.
+    origin = np.rint(totals.mean)
+    sums, products = totals.about(origin)
     rounding = ROUNDING_UNITS * EPS64 * float(np.trace(products))
     products -= np.outer(sums, sums) / count
     mean = origin + sums / count
@@ -45,13 +38,3 @@ def sum_blocks(space: Eigenspace, blocks: Iterable[np.ndarray], recipe: Recipe) 
         rounding=rounding + ROUNDING_UNITS * EPS64 * float(np.trace(products)),
     )
     return merge(space, added, recipe)
-
-
-def _add_exactly(rows: np.ndarray, products: np.ndarray, sums: np.ndarray) -> None:
-    # No partial sum of products exceeds the largest sum of squares (Cauchy-Schwarz).
-    if np.einsum("ij,ij->j", rows, rows).max() >= MOST_EXACT:
-        for half in np.array_split(rows, 2):
-            _add_exactly(half, products, sums)
-    else:
-        products += rows.T @ rows
-        sums += np.ones(len(rows), np.float32) @ rows

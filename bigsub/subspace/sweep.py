@@ -17,6 +17,7 @@ import numpy as np
 
 from bigsub.subspace import lapack
 from bigsub.subspace.eigenspace import Eigenspace, Recipe, absorb, grain_of, is_narrow, joined
+from bigsub.subspace.integers import row_products
 from bigsub.subspace.probe import Probe
 from bigsub.subspace.stack import cached_slices
 from bigsub.subspace.update import ROUNDING_UNITS, Precision, Update
@@ -73,7 +74,8 @@ class Sweep:
         dtype, (rank, width) = precision.dtype, space.basis.shape
         self.grain = grain_of(like.dtype)
         # About a whole number, sums of pixels are exact even in float32.
-        self.origin = (space.mean if like.dtype.kind == "f" else np.rint(space.mean)).astype(dtype)
+        origin = space.mean if like.dtype.kind == "f" else np.rint(space.mean)
+        self.origin = (origin.clip(0, 255) if like.dtype == np.uint8 else origin).astype(dtype)
         self.count, self.dropped = 0, 0.0
         #: ZᵀX and ZᵀZ, where Z is X Ωᵀ with a last column of ones.
         self.cross, self.gram = np.zeros((rank + 1, width), dtype), np.zeros((rank + 1, rank + 1))
@@ -115,7 +117,7 @@ class Sweep:
         if not (extremes[0] < 1e30 and self.precision.resolves(extremes)):
             return False
         np.matmul(self.probe.weights, coarse.T, out=coordinates[:-1, :count])
-        lost = _sum_of_norms(_tiles(self._rows[:padded]) - _tiles(coordinates[:-1].T))
+        lost = _sum_of_norms(self._tiles_of(block) - _tiles(coordinates[:-1].T))
         if lost > allowed:
             return False
         np.matmul(coordinates[:, :count], rows, out=self._product)
@@ -126,6 +128,12 @@ class Sweep:
         self.count += count
         self.dropped += lost
         return True
+
+    def _tiles_of(self, block: np.ndarray) -> np.ndarray:
+        """For the block that is in `_rows`."""
+        if block.dtype != np.uint8 or len(block) % TILE_ROWS:
+            return _tiles(self._rows[: _in_whole_tiles(len(block))])
+        return row_products(block.reshape(-1, TILE_ROWS, block.shape[1]), self.origin)
 
     def finished(self) -> Eigenspace:
         space, count, dtype = self.space, self.count, self.precision.dtype

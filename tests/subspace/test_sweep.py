@@ -44,7 +44,7 @@ def streams(draw):
     dtype = draw(st.sampled_from(["f8", "f4", "u1"]))
     images = (images % 256 if dtype == "u1" else images).astype(dtype)
     recipe = Recipe(draw(st.integers(1, 8)), draw(st.sampled_from(["running", "none"])))
-    return images, recipe, draw(st.integers(3, 70))
+    return images, recipe, draw(st.integers(3, 70) | st.just(sweep.TILE_ROWS))
 
 
 @settings(max_examples=150)
