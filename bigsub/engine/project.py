@@ -52,7 +52,7 @@ def project_then(
     reading = data.slab_bytes + 2 * block * data.format.row_bytes + 8 * BLOCK_VALUES
     results = 24 * min(run, len(data)) * projection.n_components
     needs = Needs(projection.nbytes, reading + results + projection.nbytes)
-    task = partial(_project_run, use, projection, block, digests)
+    task = partial(_project_run, use, projection.applier(data), block, digests)
     if 0 < len(data) <= run:
         yield job.runner.call(task, data, needs)
     else:
@@ -65,14 +65,14 @@ def _unchanged(features: Features) -> Features:
 
 def _project_run(
     use: Callable[[Features], Result],
-    projection: Projection,
+    apply: Callable[[np.ndarray], np.ndarray],
     rows: int,
     digests: bool,
     run: Dataset,
 ) -> Result:
     values, found = [], [np.empty(0, np.uint64)]
     for block in run.blocks(rows):
-        values.append(projection.apply(block))
+        values.append(apply(block))
         if digests:
             found.append(pixel_digests(block))
     return use(Features(np.concatenate(values), np.concatenate(found)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,8 +11,13 @@ import numpy as np
 
 from bigsub.dataset import Dataset
 from bigsub.ids import IdSet
+from bigsub.subspace import fixed_point
 from bigsub.subspace.eigenspace import is_narrow
 from bigsub.subspace.stack import Rows, Stack
+
+#: Fewer or smaller images would not repay the integer form, and larger ones need the memory.
+FIXED_POINT_ROWS = 8192
+FIXED_POINT_WIDTHS = range(1024, 65536 + 1)
 
 
 class Projection(ABC):
@@ -39,6 +45,10 @@ class Projection(ABC):
     @abstractmethod
     def apply(self, block: np.ndarray) -> np.ndarray:
         """The features of (rows, n_features) pixels."""
+
+    def applier(self, data: Dataset) -> Callable[[np.ndarray], np.ndarray]:
+        """The fastest `apply` for all of this data."""
+        return self.apply
 
     @abstractmethod
     def errors(self, block: np.ndarray) -> np.ndarray:
@@ -80,6 +90,13 @@ class Linear(Projection):
         for columns, panel in Stack([Rows(block, mean)], dtype).panels():
             features += panel @ self.components[:, columns].T
         return features
+
+    def applier(self, data: Dataset) -> Callable[[np.ndarray], np.ndarray]:
+        suits = data.format.dtype == "uint8" and self.components.dtype == np.float32
+        is_large = len(data) >= FIXED_POINT_ROWS and data.format.n_features in FIXED_POINT_WIDTHS
+        if suits and is_large and fixed_point.is_fast():
+            return fixed_point.FixedPoint(self.arrays()["components"], self.mean)
+        return self.apply
 
     def errors(self, block: np.ndarray) -> np.ndarray:
         centred = block - self.mean
