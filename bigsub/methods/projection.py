@@ -15,9 +15,9 @@ from bigsub.subspace import fixed_point
 from bigsub.subspace.eigenspace import is_narrow
 from bigsub.subspace.stack import Rows, Stack
 
-#: Fewer or smaller images would not repay the integer form, and larger ones need the memory.
+#: Fewer images would not repay the integer form, and larger ones need the memory.
 FIXED_POINT_ROWS = 8192
-FIXED_POINT_WIDTHS = range(1024, 65536 + 1)
+MOST_FIXED_POINT_COLUMNS = 1 << 16
 
 
 class Projection(ABC):
@@ -92,9 +92,10 @@ class Linear(Projection):
         return features
 
     def applier(self, data: Dataset) -> Callable[[np.ndarray], np.ndarray]:
+        width = data.format.n_features
         suits = data.format.dtype == "uint8" and self.components.dtype == np.float32
-        is_large = len(data) >= FIXED_POINT_ROWS and data.format.n_features in FIXED_POINT_WIDTHS
-        if suits and is_large and fixed_point.is_fast():
+        pays = len(data) >= FIXED_POINT_ROWS and width >= max(8 * self.n_components, 1024)
+        if suits and pays and width <= MOST_FIXED_POINT_COLUMNS and fixed_point.is_fast():
             return fixed_point.FixedPoint(self.arrays()["components"], self.mean)
         return self.apply
 
