@@ -8,7 +8,7 @@ from bigsub.engine.budget import Budget, Needs
 from bigsub.ids import IdSet
 from bigsub.methods.folding import LEAST_SWEEP_ROWS, Folding
 from bigsub.methods.summing import Summing, suits_summing
-from bigsub.subspace.sweep import TILE_ROWS
+from bigsub.subspace.sweep_sums import TILE_ROWS
 
 BLOCK_ROWS = 288
 #: So few rows are absorbed at once, which cuts off least.

@@ -4,6 +4,8 @@ On processors with 8-bit dot products they come about three times as fast as in 
 others about as fast. Being exact, they are the same on both.
 """
 
+from collections.abc import Iterator
+
 import numkong
 import numpy as np
 
@@ -11,19 +13,43 @@ import numpy as np
 MOST_TERMS = 1 << 15
 #: So many rows are transposed within the cache.
 STRIP_ROWS = 32
+PANEL_COLUMNS = 256
 
 
-def row_products(tiles: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """`(tile - origin) @ (tile - origin).T` for each tile. The origin is bytes too."""
-    count, height, width = tiles.shape
-    rows, upper = np.empty((height + 1, width), np.uint8), np.zeros((count, height + 1, height + 1))
-    rows[-1] = origin
-    for tile, products in zip(tiles, upper, strict=True):
-        rows[:-1] = tile
+def transpose(block: np.ndarray, out: np.ndarray) -> None:
+    for top in range(0, len(block), STRIP_ROWS):
+        out[:, top : top + STRIP_ROWS] = block[top : top + STRIP_ROWS].T
+
+
+def tile_products(block: np.ndarray, origin: np.ndarray, height: int) -> np.ndarray:
+    """The tiles on the diagonal of `(block - origin) @ (block - origin).T`, padded with zeros."""
+    tops, origin = range(0, len(block), height), origin.astype(np.uint8)
+    rows = np.empty((height + 1, len(origin)), np.uint8)
+    upper = np.zeros((len(tops), height + 1, height + 1))
+    for top, products in zip(tops, upper, strict=True):
+        tile = block[top : top + height]
+        rows[: len(tile)], rows[len(tile) :] = tile, origin
         _add_upper(rows, products)
     products = _mirrored(upper)
     products = products[:, :-1] - products[:, -1:]
     return products[:, :, :-1] - products[:, :, -1:]
+
+
+def weighted_sums(
+    columns: np.ndarray, origin: np.ndarray, weights: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """`X @ weights.T` and each row's squared length, for X = `columns - origin[:, None]` in panels.
+
+    The weights are signed bytes, and the last row of them is ones.
+    """
+    packed, totals = numkong.dots_pack(weights.astype(np.int8)), weights.sum(axis=1, dtype=np.int32)
+    for start in range(0, len(columns), PANEL_COLUMNS):
+        some = slice(start, start + PANEL_COLUMNS)
+        signed, shift = (columns[some] ^ 128).view(np.int8), origin[some].astype(np.int32) - 128
+        product = np.asarray(numkong.dots_packed(signed, packed))
+        product -= np.outer(shift, totals)
+        squares = np.asarray(numkong.dot(signed, signed))
+        yield some, product, squares - shift * (2.0 * product[:, -1] + shift * totals[-1])
 
 
 class ColumnSums:
@@ -35,8 +61,7 @@ class ColumnSums:
 
     def add(self, block: np.ndarray) -> None:
         columns = np.ones((len(self._upper), len(block)), np.uint8)
-        for top in range(0, len(block), STRIP_ROWS):
-            columns[:-1, top : top + STRIP_ROWS] = block[top : top + STRIP_ROWS].T
+        transpose(block, columns[:-1])
         _add_upper(columns, self._upper)
 
     @property

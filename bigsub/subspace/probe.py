@@ -48,8 +48,8 @@ class Probe:
 
 def _square_sums(rows: np.ndarray, shape: tuple[int, ...], side: int) -> np.ndarray:
     """The sums over whole squares. Pixels at a ragged edge are left out."""
-    images = rows.reshape(len(rows), *shape)
+    images, roomy = rows.reshape(len(rows), *shape), np.result_type(rows, np.uint16)
     for _ in range(side.bit_length() - 1):
-        images = images[:, :-1:2] + images[:, 1::2]
+        images = np.add(images[:, :-1:2], images[:, 1::2], dtype=roomy)
         images = images[:, :, :-1:2] + images[:, :, 1::2]
     return images.reshape(len(rows), -1)

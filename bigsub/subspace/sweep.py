@@ -17,12 +17,17 @@ import numpy as np
 
 from bigsub.subspace import lapack
 from bigsub.subspace.eigenspace import Eigenspace, Recipe, absorb, grain_of, is_narrow, joined
-from bigsub.subspace.integers import row_products
 from bigsub.subspace.probe import Probe
-from bigsub.subspace.stack import cached_slices
+from bigsub.subspace.sweep_sums import (
+    TILE_ROWS,
+    ByteSums,
+    FloatSums,
+    Sums,
+    in_whole_tiles,
+    tiles_of,
+)
 from bigsub.subspace.update import ROUNDING_UNITS, Precision, Update
 
-TILE_ROWS = 48
 #: A step takes a multiple of the rows that went into its Ω. Its error does not grow with the run,
 #: so longer runs can bear a larger one: 1 for so many rows.
 GROWTH_ROWS = 12_000
@@ -71,20 +76,14 @@ class Sweep:
         probe: Probe,
     ) -> None:
         self.space, self.recipe, self.precision, self.probe = space, recipe, precision, probe
-        dtype, (rank, width) = precision.dtype, space.basis.shape
-        self.grain = grain_of(like.dtype)
+        self.grain, self.count, self.dropped = grain_of(like.dtype), 0, 0.0
         # About a whole number, sums of pixels are exact even in float32.
         origin = space.mean if like.dtype.kind == "f" else np.rint(space.mean)
-        self.origin = (origin.clip(0, 255) if like.dtype == np.uint8 else origin).astype(dtype)
-        self.count, self.dropped = 0, 0.0
-        #: ZᵀX and ZᵀZ, where Z is X Ωᵀ with a last column of ones.
-        self.cross, self.gram = np.zeros((rank + 1, width), dtype), np.zeros((rank + 1, rank + 1))
-        self.sums, self.squares = np.zeros(width), np.zeros(width)
-        self._rows = np.empty((_in_whole_tiles(len(like)), width), dtype)
-        self._product = np.empty_like(self.cross)
-        self._coarse = self._rows
-        if probe.side > 1:
-            self._coarse = np.empty((len(like), probe.weights.shape[1]), dtype)
+        self.sums: Sums
+        if like.dtype == np.uint8 and precision is Precision.SINGLE:
+            self.sums = ByteSums(origin.clip(0, 255).astype(np.float32), probe, len(like))
+        else:
+            self.sums = FloatSums(origin.astype(precision.dtype), probe, len(like))
 
     @classmethod
     def starting(
@@ -100,56 +99,42 @@ class Sweep:
 
     def add(self, block: np.ndarray, allowed: float) -> bool:
         """Add the block, unless more than `allowed` of it might be lost."""
-        count, padded = len(block), _in_whole_tiles(len(block))
-        rows, coarse = self._rows[:count], self._coarse[:count]
-        coordinates = np.zeros((len(self.cross), padded), rows.dtype)
-        coordinates[-1, :count], self._rows[count:padded] = 1, 0
-        squares = np.zeros(len(self.squares))
+        count = len(block)
         with np.errstate(over="ignore", invalid="ignore"):
-            for some in cached_slices(rows):
-                rows[some] = block[some]
-                rows[some] -= self.origin
-                if self.probe.side > 1:
-                    coarse[some] = self.probe.coarse(rows[some])
-                squares += np.einsum("ij,ij->j", rows[some], rows[some])
+            coarse, tiles = self.sums.load(block)
         # Rows far out along Ω would swamp the smallest components in rounding.
-        extremes = np.array([squares.sum() / 8, self.space.eigenvalues[-1]])
+        squares = np.einsum("tii->", tiles, dtype=np.float64)
+        extremes = np.array([squares / 8, self.space.eigenvalues[-1]])
         if not (extremes[0] < 1e30 and self.precision.resolves(extremes)):
             return False
+        coordinates = np.zeros((len(self.sums.cross), in_whole_tiles(count)), coarse.dtype)
+        coordinates[-1, :count] = 1
         np.matmul(self.probe.weights, coarse.T, out=coordinates[:-1, :count])
-        lost = _sum_of_norms(self._tiles_of(block) - _tiles(coordinates[:-1].T))
+        lost = _sum_of_norms(tiles - tiles_of(coordinates[:-1].T))
         if lost > allowed:
             return False
-        np.matmul(coordinates[:, :count], rows, out=self._product)
-        self.cross += self._product
-        self.sums += self._product[-1]
-        self.gram += coordinates @ coordinates.T
-        self.squares += squares
+        self.sums.accept(coordinates[:, :count])
         self.count += count
         self.dropped += lost
         return True
-
-    def _tiles_of(self, block: np.ndarray) -> np.ndarray:
-        """For the block that is in `_rows`."""
-        if block.dtype != np.uint8 or len(block) % TILE_ROWS:
-            return _tiles(self._rows[: _in_whole_tiles(len(block))])
-        return row_products(block.reshape(-1, TILE_ROWS, block.shape[1]), self.origin)
 
     def finished(self) -> Eigenspace:
         space, count, dtype = self.space, self.count, self.precision.dtype
         if not count:
             return space
-        shift = self.sums / count
-        step = self.origin + shift - space.mean
+        sums = self.sums
+        sums.settle()
+        shift = sums.columns / count
+        step = sums.origin + shift - space.mean
         share = count / (space.weight + count) if self.recipe.center == "running" else 0.0
         # M is B, one row for the move of the mean, and the new rows about their own mean.
         link = np.sqrt(count * (1 - share)) * step
         rest = np.vstack([space.basis, link, shift], dtype=dtype)
         along = (self.probe.weights @ self.probe.coarse(rest[:-1]).T).astype(np.float64)
-        along_sum = self.gram[-1, :-1]
-        gram = self.gram[:-1, :-1] - np.outer(along_sum, along_sum) / count + along @ along.T
+        along_sum = sums.gram[-1, :-1]
+        gram = sums.gram[:-1, :-1] - np.outer(along_sum, along_sum) / count + along @ along.T
         cross = np.column_stack([along, -along_sum]).astype(dtype) @ rest
-        cross += self.cross[:-1]
+        cross += sums.cross[:-1]
 
         lengths = np.sqrt(np.diag(gram))
         cross /= np.square(lengths).astype(dtype)[:, None]
@@ -159,9 +144,10 @@ class Sweep:
 
         residual = np.diag(space.eigenvalues) - along[:, :-1].T @ along[:, :-1]
         outside = float(lapack.eigenvalues(residual).max(initial=0))
+        outside += _sum_of_norms(sums.blur[None])
         outside += max(float(link @ link - along[:, -1] @ along[:, -1]), 0.0)
-        column_squares = (self.squares - count * shift**2).clip(0) + link**2
-        trace = float(self.squares.sum() + link @ link + space.eigenvalues.sum())
+        column_squares = (sums.squares - count * shift**2).clip(0) + link**2
+        trace = float(sums.squares.sum() + link @ link + space.eigenvalues.sum())
         result = Update(
             basis=basis.astype(space.basis.dtype, copy=False),
             eigenvalues=eigenvalues,
@@ -178,16 +164,6 @@ class Sweep:
             grain=self.grain,
         )
         return joined(space, added, space.mean + share * step, result)
-
-
-def _in_whole_tiles(rows: int) -> int:
-    return rows + -rows % TILE_ROWS
-
-
-def _tiles(rows: np.ndarray) -> np.ndarray:
-    """The tiles on the diagonal of the rows' inner products."""
-    tiles = rows.reshape(-1, TILE_ROWS, rows.shape[1])
-    return tiles @ tiles.mT
 
 
 def _sum_of_norms(tiles: np.ndarray) -> float:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from bigsub.subspace.integers import ColumnSums, row_products
+from bigsub.subspace.integers import ColumnSums, tile_products, weighted_sums
 
 #: In order, each needing more of the processor than those before it.
 KERNELS = [name for name, is_usable in numkong.get_capabilities().items() if is_usable]
@@ -24,11 +24,23 @@ def some_bytes(shape, least):
 
 
 @pytest.mark.parametrize("least", [0, 255])
-@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 48, 1023), (2, 37, 65), (1, 5, 70_001)])
-def test_products_of_rows_are_exact(shape, least):
-    tiles, origin = some_bytes(shape, least), some_bytes(shape[-1], 0)
-    moved = tiles.astype(np.int64) - origin
-    assert_array_equal(row_products(tiles, origin), moved @ moved.mT)
+@pytest.mark.parametrize("shape", [(1, 1), (74, 1023), (100, 65), (5, 70_001)])
+def test_tiles_are_exact(shape, least):
+    block, origin = some_bytes(shape, least), some_bytes(shape[-1], 0)
+    moved = np.pad(block.astype(np.int64) - origin, [(0, -len(block) % 37), (0, 0)])
+    moved = moved.reshape(-1, 37, shape[1])
+    assert_array_equal(tile_products(block, origin, 37), moved @ moved.mT)
+
+
+@pytest.mark.parametrize("least", [0, 255])
+@pytest.mark.parametrize("shape", [(1, 1), (257, 1), (600, 131), (3, 8192)])
+def test_weighted_sums_are_exact(shape, least):
+    columns, origin = some_bytes(shape, least), some_bytes(shape[0], 0)
+    weights = np.vstack([127.0 - some_bytes((18, shape[1]), least), np.ones(shape[1])])
+    moved = columns.astype(np.int64) - origin[:, None]
+    _, products, squares = zip(*weighted_sums(columns, origin, weights), strict=True)
+    assert_array_equal(np.vstack(products), moved @ weights.T)
+    assert_array_equal(np.hstack(squares), (moved**2).sum(axis=1))
 
 
 @pytest.mark.parametrize("least", [0, 255])

@@ -43,14 +43,28 @@ def streams(draw):
             images[n // 2 :] *= 1000
     dtype = draw(st.sampled_from(["f8", "f4", "u1"]))
     images = (images % 256 if dtype == "u1" else images).astype(dtype)
-    recipe = Recipe(draw(st.integers(1, 8)), draw(st.sampled_from(["running", "none"])))
-    return images, recipe, draw(st.integers(3, 70) | st.just(sweep.TILE_ROWS))
+    recipe = Recipe(draw(st.integers(1, 12)), draw(st.sampled_from(["running", "none"])))
+    return images, recipe, draw(st.integers(3, 70))
 
 
 @settings(max_examples=150)
 @given(streams())
 def test_what_a_sweep_leaves_out_is_within_its_bound(stream):
-    images, recipe, block = stream
+    assert_within_bound(*stream)
+
+
+def test_the_bound_covers_the_rounding_of_coordinates_to_bytes(monkeypatch):
+    # Rows within the subspace leave out nothing else, and outliers make the rounding coarse.
+    rng = np.random.default_rng(0)
+    values = (128 + 4 * rng.standard_t(2, (3000, 12))).clip(0, 255).astype(np.uint8)
+    values[:, -1] = 0
+    values[0, -1] = 1
+    monkeypatch.setattr(sweep, "FIRST_JUMP", 1e6)
+    monkeypatch.setattr(sweep, "JUMP", 1e6)
+    assert_within_bound(np.repeat(values, 2, axis=1), Recipe(11), 100)
+
+
+def assert_within_bound(images, recipe, block):
     space, rows = swept(images, recipe, block), oracles.flat(images)
     rows = rows - rows.mean(axis=0) * (recipe.center == "running")
     basis = space.basis.astype(np.float64)
