@@ -18,6 +18,7 @@ from bigsub.subspace.stack import Rows, Stack
 #: Fewer images would not repay the integer form, and larger ones need the memory.
 FIXED_POINT_ROWS = 8192
 MOST_FIXED_POINT_COLUMNS = 1 << 16
+FIXED_POINT_ERROR, TRIAL_ROWS = 2e-4, 64
 
 
 class Projection(ABC):
@@ -96,7 +97,12 @@ class Linear(Projection):
         suits = data.format.dtype == "uint8" and self.components.dtype == np.float32
         pays = len(data) >= FIXED_POINT_ROWS and width >= max(8 * self.n_components, 1024)
         if suits and pays and width <= MOST_FIXED_POINT_COLUMNS and fixed_point.is_fast():
-            return fixed_point.FixedPoint(self.arrays()["components"], self.mean)
+            fast = fixed_point.FixedPoint(self.arrays()["components"], self.mean)
+            # In rough images, a very weak component would drown in the rounding of its weights.
+            true = self.apply(sample := next(data.blocks(TRIAL_ROWS)))
+            errors, sizes = (np.linalg.norm(x, axis=0) for x in (fast(sample) - true, true))
+            if np.all(errors <= FIXED_POINT_ERROR * sizes):
+                return fast
         return self.apply
 
     def errors(self, block: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Projecting 8-bit images in integers, which is faster than converting them to float32.
 
 Each weight becomes two bytes. Its rounding error is carried on to the next pixel, so the errors
-cancel wherever the image is smooth. On faces that is about as accurate as float32.
+cancel wherever the image is smooth.
 """
 
 from functools import cached_property

@@ -41,3 +41,13 @@ def test_many_images_get_the_same_features_on_any_processor(monkeypatch, whiten)
         features[is_fast] = pca.transform(images)
     assert not np.array_equal(features[True], features[False])
     assert_allclose(features[True], features[False], atol=3e-4 * features[False].std())
+
+
+def test_weak_components_of_rough_images_stay_accurate(monkeypatch):
+    monkeypatch.setattr(fixed_point, "is_fast", lambda: True)
+    rng = np.random.default_rng(0)
+    rough = rng.normal(size=(8192, 2)) @ rng.choice([-20, 20], (2, 1024))
+    images = (128 + rough + rng.normal(size=rough.shape)).clip(0, 255).astype(np.uint8)
+    pca = IncrementalPCA(8, whiten=True).fit(images[:400])
+    true = (images - pca.mean_) @ pca.components_.T.astype(float) / pca.explained_variance_**0.5
+    assert_allclose(pca.transform(images), true, atol=3e-4)
