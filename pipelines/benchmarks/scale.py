@@ -47,14 +47,17 @@ def run(options: Options) -> None:
         many[start : start + len(faces)] = faces[: len(many) - start]
     many.flush()
     fit = partial(fresh_fit, scratch / "many.npy", scratch / "model", "-k", k, "--rows")
-    rows = {f"{n:,} images": n for n in SIZES}
-    measured = in_turn({name: partial(fit, f":{n}") for name, n in rows.items()}, options.repeats)
+    cases = [(SIZES[0], ())] + [(SIZES[-1], ("--workers", n)) for n in (1, 2)]
+    named = {" ".join([f"{n:,} images", *map(str, more)]): (n, more) for n, more in cases}
+    rows = {name: n for name, (n, _) in named.items()}
+    fits = {name: partial(fit, f":{n}", *more) for name, (n, more) in named.items()}
+    measured = in_turn(fits, options.repeats)
     del many
     (scratch / "many.npy").unlink()
 
     bigsub("ingest", options.faces, store := scratch / "store")
     fit = partial(fresh_fit, store, scratch / "model", "-k", k, "--workers")
-    by_workers = {f"{len(faces):,} images, `--workers {n}`": partial(fit, n) for n in (1, 2)}
+    by_workers = {f"{len(faces):,} images --workers {n}": partial(fit, n) for n in (1, 2)}
     products = {f"cores{n}": partial(_products, n) for n in (1, 2)}
     measured |= in_turn(by_workers | products, options.repeats)
     one, two = (measured.pop(name).seconds for name in products)
