@@ -127,30 +127,33 @@ class Sweep:
         shift = sums.columns / count
         step = sums.origin + shift - space.mean
         share = count / (space.weight + count) if self.recipe.center == "running" else 0.0
-        # M is B, one row for the move of the mean, and the new rows about their own mean.
-        link = np.sqrt(count * (1 - share)) * step
-        rest = np.vstack([space.basis, link, shift], dtype=dtype)
+        # M is B and the new rows about their own mean.
+        rest = np.vstack([space.basis, shift], dtype=dtype)
         along = (self.probe.weights @ self.probe.coarse(rest[:-1]).T).astype(np.float64)
         along_sum = sums.gram[-1, :-1]
         gram = sums.gram[:-1, :-1] - np.outer(along_sum, along_sum) / count + along @ along.T
-        cross = np.column_stack([along, -along_sum]).astype(dtype) @ rest
-        cross += sums.cross[:-1]
+        cross = np.empty((len(gram) + 1, len(shift)), dtype)
+        np.matmul(np.column_stack([along, -along_sum]).astype(dtype), rest, out=cross[:-1])
+        cross[:-1] += sums.cross[:-1]
 
         lengths = np.sqrt(np.diag(gram))
-        cross /= np.square(lengths).astype(dtype)[:, None]
-        whitening = np.linalg.inv(np.linalg.cholesky(gram / np.outer(lengths, lengths))) * lengths
+        cross[:-1] /= np.square(lengths).astype(dtype)[:, None]
+        whitening = np.eye(len(cross))
+        scaled = gram / np.outer(lengths, lengths)
+        whitening[:-1, :-1] = np.linalg.inv(np.linalg.cholesky(scaled)) * lengths
+        # The move of the mean is one more row. It joins whole, as a slow drift lies outside Ω.
+        cross[-1] = link = np.sqrt(count * (1 - share)) * step
         eigenvalues, vectors = lapack.eigh(whitening @ (cross @ cross.T) @ whitening.T)
-        basis = (vectors.T @ whitening).astype(dtype) @ cross
+        basis = (vectors[:, :-1].T @ whitening).astype(dtype) @ cross
 
-        residual = np.diag(space.eigenvalues) - along[:, :-1].T @ along[:, :-1]
+        residual = np.diag(space.eigenvalues) - along.T @ along
         outside = float(lapack.eigenvalues(residual).max(initial=0))
-        outside += _sum_of_norms(sums.blur[None])
-        outside += max(float(link @ link - along[:, -1] @ along[:, -1]), 0.0)
+        outside += _sum_of_norms(sums.blur[None]) + max(float(eigenvalues[-1]), 0.0)
         column_squares = (sums.squares - count * shift**2).clip(0) + link**2
         trace = float(sums.squares.sum() + link @ link + space.eigenvalues.sum())
         result = Update(
             basis=basis.astype(space.basis.dtype, copy=False),
-            eigenvalues=eigenvalues,
+            eigenvalues=eigenvalues[:-1],
             dropped=self.dropped + outside,
             rounding=ROUNDING_UNITS * float(np.finfo(dtype).eps) * trace,
             column_squares=column_squares,

@@ -92,3 +92,9 @@ def test_a_direction_that_turns_up_late_is_found(start):
     rows = np.column_stack([decaying(2000, 80), np.zeros(2000)])
     rows[start : start + 50, -1] = 20 * (-1) ** np.arange(50)
     assert principal_axes(swept(rows, Recipe(10), 100), 1).components[0, -1] > 0.999
+
+
+def test_a_drift_too_slow_for_any_block_to_show_is_found():
+    noise = np.random.default_rng(0).normal(size=(6000, 80)) * np.linspace(1, 0.5, 80)
+    rows = np.column_stack([noise, np.linspace(0, 5, 6000)])
+    assert principal_axes(swept(rows, Recipe(10), 100), 1).components[0, -1] > 0.9
