@@ -19,6 +19,7 @@ from distributed.comm import CommClosedError
 
 from bigsub import __version__
 from bigsub.dataset import Dataset
+from bigsub.engine.allocator import reuse_freed_memory
 from bigsub.engine.blas import one_blas_thread
 from bigsub.engine.budget import Needs
 from bigsub.engine.runner import persistently
@@ -178,6 +179,7 @@ def _unchanged(value: _Opaque) -> _Opaque:
 def _run(version: str, task: _Opaque, item: Any) -> Any:
     if version != __version__:
         raise ClusterError(mismatch("A worker", __version__, version))
+    reuse_freed_memory()
     with one_blas_thread():
         return persistently(task.value, item.value if isinstance(item, _Opaque) else item)
 

@@ -6,9 +6,13 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+import dask
 import numpy as np
+from distributed import Client
 from threadpoolctl import threadpool_limits
 
 from bigsub import Compute, open_store
@@ -32,6 +36,7 @@ from pipelines.benchmarks.harness import (
     print_table,
     seconds_of,
 )
+from pipelines.sandbox.processes import Processes
 
 SIZES = 100_000, 1_000_000
 PROJECTED = 100_000_000
@@ -51,6 +56,9 @@ def run(options: Options) -> None:
     named = {" ".join([f"{n:,} images", *map(str, more)]): (n, more) for n, more in cases}
     rows = {name: n for name, (n, _) in named.items()}
     fits = {name: partial(fit, f":{n}", *more) for name, (n, more) in named.items()}
+    for n in (1, 2):
+        name = f"{SIZES[-1]:,} images, worker processes: {n}"
+        rows[name], fits[name] = SIZES[-1], partial(_on_processes, n, partial(fit, f":{SIZES[-1]}"))
     measured = in_turn(fits, options.repeats)
     del many
     (scratch / "many.npy").unlink()
@@ -64,7 +72,11 @@ def run(options: Options) -> None:
     print_table(
         ["", "Images a second", "Peak memory"],
         [
-            [name, f"{rows.get(name, len(faces)) / m.seconds:,.0f}", gigabytes(m)]
+            [
+                name,
+                f"{rows.get(name, len(faces)) / m.seconds:,.0f}",
+                gigabytes(m) if m.peak_bytes else "",
+            ]
             for name, m in measured.items()
         ],
     )
@@ -73,6 +85,15 @@ def run(options: Options) -> None:
     _coordinator(options)
     usage = partial(subprocess.run, [sys.executable, "-m", "bigsub", "--help"], capture_output=True)
     print(f"`bigsub --help`: {seconds_of(usage, 5):.2f} s.")
+
+
+def _on_processes(workers: int, fit: Callable[..., Measured]) -> Measured:
+    """On a running cluster, set up as by Dask's nanny. Its memory is not seen."""
+    settings = dask.config.get("distributed.nanny.pre-spawn-environ")
+    with Processes(workers, {name: str(value) for name, value in settings.items()}) as cluster:
+        with Client(cluster.address) as client:
+            client.wait_for_workers(workers)
+        return replace(fit("--scheduler", cluster.address), peak_bytes=0)
 
 
 def _products(cores: int) -> Measured:

@@ -1,4 +1,6 @@
 import ipaddress
+import platform
+import resource
 import time
 from pathlib import Path
 
@@ -77,6 +79,18 @@ def test_lazy_data_uses_the_active_client(cluster, small_steps, kind):
         model = bigsub.IncrementalPCA(4, spare=4).fit(ROWS[:300]).partial_fit(lazy)
         assert tasks_run(cluster) > before + 3
         assert_array_equal(model.transform(lazy), expected.transform(ROWS))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+def test_workers_reuse_the_memory_that_they_free(cluster):
+    def page_faults(arrays):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(arrays):
+            np.ones(1 << 20, np.uint8)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    with bigsub.Compute(scheduler=cluster.scheduler_address).runner() as runner:
+        assert runner.call(page_faults, 1000, Needs(0, 0)) < 5000
 
 
 def test_every_worker_has_a_task_from_the_start():
