@@ -77,20 +77,22 @@ class Directory:
     def entries(self) -> list[Entry]:
         if not self.root.is_dir():
             return [_file_entry(str(self.root), self.root.name)]
-        return sorted(self._walk(str(self.root), "", ()), key=lambda entry: entry.name)
+        found = self._walk(str(self.root), "", (self.root.resolve(),))
+        return sorted(found, key=lambda entry: entry.name)
 
     def fetch(self, entry: Entry) -> Path:
         return Path(entry.handle)
 
-    def _walk(self, folder: str, prefix: str, above: tuple[os.stat_result, ...]) -> Iterator[Entry]:
-        status, items = os.stat(folder), list(os.scandir(folder))  # noqa: PTH116
-        is_loop = any(os.path.samestat(status, other) for other in above)
-        if is_loop or {"commits", "manifests"} <= {item.name for item in items}:
+    def _walk(self, folder: str, prefix: str, trail: tuple[Path, ...]) -> Iterator[Entry]:
+        """`trail` has the real paths down to `folder`. Resolving is slow, so only links get it."""
+        items = list(os.scandir(folder))
+        if {"commits", "manifests"} <= {item.name for item in items}:
             return
         for item in items:
             if item.is_dir():
-                if not item.name.startswith("."):
-                    yield from self._walk(item.path, f"{prefix}{item.name}/", (*above, status))
+                real = Path(item).resolve() if item.is_symlink() else trail[-1] / item.name
+                if not item.name.startswith(".") and real not in trail:
+                    yield from self._walk(item.path, f"{prefix}{item.name}/", (*trail, real))
             elif item.is_file() or item.is_symlink():
                 yield _file_entry(item.path, prefix + item.name)
 
