@@ -6,6 +6,7 @@ onto the columns of Y. Both YᵀM and YᵀY are sums over blocks, so there is on
 What the step leaves out is positive semidefinite, and its norm is at most that of the rows'
 residual outside Ω. That in turn is at most the sum, over tiles of a few rows, of the largest
 eigenvalue of the tile's residual inner products. So the certificate holds as for the full update.
+The move of the mean is then added as one more row, and the least component is cut off.
 """
 
 from __future__ import annotations
