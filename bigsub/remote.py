@@ -5,20 +5,34 @@ from __future__ import annotations
 import errno
 import io
 import os
+import random
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from bigsub.errors import InputError, StorageError
+from bigsub.notes import note
 
-#: Passing errors are tried again this often, over about a minute.
-RETRIES = 10
+T = TypeVar("T")
+
+#: Passing errors are tried again for so long, with pauses that grow between these seconds.
+RETRY_SECONDS = 90.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
+#: Answers that blame the request, and yet ask for it again.
+PASSING_CODES = ("ConditionalRequestConflict", "OperationAborted", "RequestTimeout")
 _SETTINGS = ("AWS_", "GOOGLE_", "AZURE_")
+
+
+class OddKeyError(OSError):
+    """A key that is no path, and that obstore therefore cannot reach."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(errno.EINVAL, "A key has // or a control character. Rename it", url)
 
 
 @dataclass(frozen=True)
@@ -49,77 +63,118 @@ class Remote:
     def suffix(self) -> str:
         return PurePosixPath(self.key).suffix
 
-    @contextmanager
-    def requests(self) -> Iterator[Any]:
-        """The bucket's client, with its errors turned into bigsub's and the built-in ones."""
-        client = self.client()
+    def request(self, send: Callable[[Any], T]) -> T:
+        """Call `send` with the bucket's client, again and again during an outage.
+
+        Its errors become bigsub's and the built-in ones.
+        """
+        client, started, pause = self.client(), time.monotonic(), FIRST_PAUSE
         from obstore import exceptions
 
-        try:
-            yield client
-        except exceptions.AlreadyExistsError:
-            raise FileExistsError(str(self)) from None
-        except (FileNotFoundError, exceptions.BaseError) as error:
-            if "NoSuchBucket" in str(error):
-                raise InputError(f"There is no bucket {self.bucket}. Create it first.") from None
-            if isinstance(error, FileNotFoundError):
-                raise FileNotFoundError(errno.ENOENT, "No such object", str(self)) from None
-            raise StorageError(f"{self} cannot be reached: {_cause(error)}.") from None
+        while True:
+            try:
+                return send(client)
+            except (FileNotFoundError, exceptions.BaseError) as error:
+                if not _is_passing(error) or time.monotonic() > started + RETRY_SECONDS:
+                    raise self._explained(error) from None
+                if pause < LONGEST_PAUSE <= 2 * pause:
+                    note(f"{self._explained(error)} Trying for up to {RETRY_SECONDS:g} s.")
+            time.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, LONGEST_PAUSE)
 
     def client(self, *, here: bool = False) -> Any:
-        """Of the bucket, or of the keys below this one."""
-        settings = tuple(item for item in os.environ.items() if item[0].startswith(_SETTINGS))
-        return _client(str(self) if here else self.bucket, settings, os.getpid())
+        """Of the bucket, for `request`; or of the keys below this one, which retries by itself."""
+        retries = round(RETRY_SECONDS / FIRST_PAUSE) * here
+        return _client(str(self) if here else self.bucket, retries, environment(), os.getpid())
 
     def size(self) -> int:
-        with self.requests() as client:
-            return client.head(self.key)["size"]
+        return self.request(lambda client: client.head(self.key))["size"]
 
     def is_file(self) -> bool:
         try:
-            return bool(self.key) and self.size() >= 0
+            # Some programs mark a folder with an empty object of its name.
+            return bool(self.key) and (self.size() > 0 or not self.is_dir())
         except FileNotFoundError:
             return False
 
     def is_dir(self) -> bool:
-        with self.requests() as client:
-            return any(client.list(self.key, chunk_size=1))
+        try:
+            return self.request(lambda client: any(client.list(self.key, chunk_size=1)))
+        except OddKeyError:
+            return True
 
     def exists(self) -> bool:
         return self.is_dir() or self.is_file()
 
     def children(self) -> list[str]:
-        with self.requests() as client:
-            found = client.list_with_delimiter(self.key)
+        found = self.request(lambda client: client.list_with_delimiter(self.key))
         keys = [*found["common_prefixes"], *(item["path"] for item in found["objects"])]
-        return [key.rpartition("/")[2] for key in keys]
+        return [key.rpartition("/")[2] for key in keys if key != self.key]
 
     def files(self) -> list[tuple[Remote, int, str, float]]:
         """This file, or all below this folder: each with its size, its stamp and its time."""
-        with self.requests() as client:
-            found = [item for batch in client.list(self.key) for item in batch]
-            if not found and self.is_file():
-                found = [client.head(self.key)]
+        try:
+            found = self.request(lambda client: client.list(self.key).collect())
+        except OddKeyError:
+            if not self.bucket.startswith("s3"):
+                raise
+            found = self._listed_with_odd_keys()
+        if not found and self.is_file():
+            found = [self.request(lambda client: client.head(self.key))]
         return [
             (Remote(self.bucket, f["path"]), f["size"], f["e_tag"], f["last_modified"].timestamp())
             for f in found
         ]
 
     def read_bytes(self) -> bytes:
-        with self.requests() as client:
-            return bytes(client.get(self.key).bytes())
+        if {"", ".", ".."} & set(self.key.split("/")):
+            raise OddKeyError(str(self))
+        return bytes(self.request(lambda client: client.get(self.key).bytes()))
 
     def read_ranges(self, starts: Sequence[int], length: int) -> list[bytes]:
-        with self.requests() as client:
-            found = client.get_ranges(self.key, starts=starts, lengths=[length] * len(starts))
-        return list(map(bytes, found))
+        ranges = {"starts": starts, "lengths": [length] * len(starts)}
+        return list(map(bytes, self.request(lambda client: client.get_ranges(self.key, **ranges))))
 
     def write_bytes(self, content: bytes, *, exclusive: bool = False) -> None:
-        with self.requests() as client:
-            client.put(self.key, content, mode="create" if exclusive else "overwrite")
+        """An `exclusive` put that is repeated can find its own object. Read back what is there."""
+        mode = "create" if exclusive else "overwrite"
+        self.request(lambda client: client.put(self.key, content, mode=mode))
 
     def open(self, mode: str = "rb") -> BinaryIO:
         return io.BufferedReader(_Reader(self), 1 << 20)
+
+    def _explained(self, error: Exception) -> Exception:
+        from obstore import exceptions
+
+        code = _code(error)
+        if code == "NoSuchBucket":
+            return InputError(f"There is no bucket {self.bucket}. Create it first.")
+        if code == "InvalidObjectState":
+            return PermissionError(errno.EACCES, "It is archived, and must be restored", str(self))
+        if isinstance(error, exceptions.AlreadyExistsError) and not _is_passing(error):
+            return FileExistsError(str(self))
+        if isinstance(error, exceptions.InvalidPathError):
+            return OddKeyError(str(self))
+        if isinstance(error, FileNotFoundError):
+            return FileNotFoundError(errno.ENOENT, "No such object", str(self))
+        return StorageError(f"{self} cannot be reached: {_cause(error)}.")
+
+    def _listed_with_odd_keys(self) -> list[dict[str, Any]]:
+        """obstore gives up on a whole listing for one such key."""
+        from botocore.exceptions import BotoCoreError, ClientError
+        from botocore.session import Session
+
+        where = {"Bucket": self.bucket.partition("://")[2], "Prefix": f"{self.key}/".lstrip("/")}
+        names = {"endpoint_url": "AWS_ENDPOINT", "region_name": "AWS_REGION"}
+        settings = {option: os.environ.get(name) for option, name in names.items()}
+        try:
+            lister = Session().create_client("s3", **settings).get_paginator("list_objects_v2")
+            found = [item for page in lister.paginate(**where) for item in page.get("Contents", ())]
+        except (BotoCoreError, ClientError) as error:
+            raise StorageError(f"{self} cannot be listed: {type(error).__name__}.") from None
+        fields = {"path": "Key", "size": "Size", "e_tag": "ETag", "last_modified": "LastModified"}
+        files = (item for item in found if not item["Key"].endswith("/"))
+        return [{ours: item[theirs] for ours, theirs in fields.items()} for item in files]
 
 
 class _Reader(io.RawIOBase):
@@ -144,8 +199,12 @@ class _Reader(io.RawIOBase):
         return length
 
 
+def environment() -> tuple[tuple[str, str], ...]:
+    return tuple(item for item in os.environ.items() if item[0].startswith(_SETTINGS))
+
+
 @lru_cache(256)
-def _client(url: str, settings: tuple[tuple[str, str], ...], process: int) -> Any:
+def _client(url: str, retries: int, settings: tuple[tuple[str, str], ...], process: int) -> Any:
     try:
         from obstore.store import from_url
     except ImportError:
@@ -158,18 +217,37 @@ def _client(url: str, settings: tuple[tuple[str, str], ...], process: int) -> An
         raise InputError(f"{url} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to be set.")
     endpoints = (value for name, value in settings if name.startswith("AWS_ENDPOINT"))
     options: Any = {"allow_http": True} if any(e.startswith("http:") for e in endpoints) else None
-    retries: Any = {"max_retries": RETRIES, "retry_timeout": timedelta(minutes=2)}
+    pauses = {"init_backoff": FIRST_PAUSE, "max_backoff": LONGEST_PAUSE}
+    retrying: Any = {
+        "backoff": {name: timedelta(seconds=pause) for name, pause in pauses.items()},
+        "max_retries": retries,
+        "retry_timeout": timedelta(seconds=RETRY_SECONDS),
+    }
     try:
-        return from_url(url, client_options=options, retry_config=retries)
+        return from_url(url, client_options=options, retry_config=retrying)
     except Exception as error:
         raise InputError(f"{url} is no place that bigsub can use: {_cause(error)}.") from None
+
+
+def _code(error: Exception) -> str | None:
+    found = re.search(r"<Code>(\w+)</Code>", str(error))
+    return found[1] if found else None
+
+
+def _is_passing(error: Exception) -> bool:
+    text = str(error).partition("\n\nDebug source")[0]
+    # A process with no credentials ends up asking a metadata service that is not there.
+    if "/latest/api/token" in text:
+        return False
+    is_outage = re.search(r"HTTP error|status code: (408|429|50[0234])", text)
+    return bool(is_outage) or _code(error) in PASSING_CODES
 
 
 def _cause(error: Exception) -> str:
     """A server's answer can quote the key that signed the request, so only its code is shown."""
     text = str(error).partition("\n\nDebug source")[0]
-    if code := re.search(r"<Code>(\w+)</Code>", text):
-        return f"the server answered {code[1]}"
+    if code := _code(error):
+        return f"the server answered {code}"
     return re.sub(r"https?://\S+", "the server", text.partition("<")[0].splitlines()[0]).strip(
         " .:"
     )

@@ -14,7 +14,7 @@ from typing import Any
 
 import dask
 from dask.delayed import Delayed
-from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
 from bigsub import __version__
@@ -39,8 +39,8 @@ class DaskPool:
     wait: float
     queued: Callable[[], bool] = lambda: False
     advice: str = "Start some with `dask worker`."
-    #: What every worker must see. None where the workers are threads of this process.
-    places: Sequence[str] | None = ()
+    #: What every worker must see.
+    places: Sequence[str] = ()
     _workers: dict[str, dict[str, Any]] = field(default_factory=dict)
     _counted: float = -POLL_SECONDS
 
@@ -57,7 +57,7 @@ class DaskPool:
         while not self._workers or time.monotonic() > self._counted + POLL_SECONDS:
             with _explained(OSError):
                 found = self.client.sync(self._identity)["workers"]
-                if self.places is not None and (new := found.keys() - self._workers.keys()):
+                if new := found.keys() - self._workers.keys():
                     check_workers(self.client, list(new), self.places)
             self._workers, self._counted = found, time.monotonic()
             if found:
@@ -119,27 +119,6 @@ def quietly() -> AbstractContextManager[Any]:
         "distributed.worker.http.routes": [],
     }
     return dask.config.set(quiet)
-
-
-def local_cluster(workers: int, resources: ExitStack) -> DaskPool:
-    """Threads start at once and are as fast as processes, since NumPy releases the lock."""
-    resources.enter_context(quietly())
-    cluster = LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=False,
-        # Each of these three is needed to keep every socket on loopback.
-        host="127.0.0.1",
-        protocol="tcp",
-        dashboard_address=LOOPBACK_HTTP,
-        scheduler_kwargs={"dashboard": False},
-        # With no limit, nothing made from faces is spilled to a temporary folder.
-        memory_limit=0,
-        silence_logs=logging.CRITICAL,
-    )
-    resources.enter_context(cluster)
-    client = resources.enter_context(Client(cluster, set_as_default=False))
-    return DaskPool(client, CONNECT_SECONDS, places=None)
 
 
 def remote_cluster(

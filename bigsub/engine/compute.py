@@ -6,11 +6,12 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bigsub.dataset import Dataset
+from bigsub.engine import machine
 from bigsub.engine.blas import one_blas_thread
 from bigsub.engine.budget import Budget
 from bigsub.engine.pools import process_pool, thread_pool
@@ -20,13 +21,13 @@ from bigsub.errors import InputError
 from bigsub.methods.checks import check_count, check_positive
 from bigsub.places import Location, absolute, place
 
-CLUSTER_VALUES = 1 << 32
+MEMORY_SHARE = 0.75
 WAIT_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
 class Compute:
-    """A local cluster of `workers`, or the cluster at `scheduler` or in `scheduler_file`.
+    """So many `workers` on this machine, or the cluster at `scheduler` or in `scheduler_file`.
 
     `memory`, in bytes or as text such as "4GB", is the most that one machine may use. A cluster
     may be without workers for `wait` seconds.
@@ -60,16 +61,12 @@ class Compute:
         return Budget(total, self.is_remote)
 
     def runner(self, *data: Dataset, places: Sequence[Location] = ()) -> Runner:
-        """A job on little `data` is over before a local cluster is up, so it gets threads.
-
-        Workers must be able to see the data, and those of `places` that exist.
-        """
-        little = sum(len(rows) * rows.format.n_features for rows in data) < CLUSTER_VALUES
-        if little and not self.is_remote and self.workers is None:
-            runner = Runner(partial(thread_pool, _cores()), self.budget)
-        else:
+        """A cluster's workers must be able to see the data, and those of `places` that exist."""
+        if self.is_remote:
             seen = [*(rows.location for rows in data if rows.location), *places]
             runner = Runner(partial(self._cluster, seen), self.budget)
+        else:
+            runner = Runner(partial(thread_pool, self.workers or machine.cores()), self.budget)
         runner.enter_context(one_blas_thread())
         return runner
 
@@ -77,15 +74,13 @@ class Compute:
         """Decoding images holds the interpreter lock, so it needs processes."""
         if self.is_remote:
             return self.runner(places=places)
-        workers = self.workers or _cores()
+        workers = self.workers or machine.cores()
         start = partial(process_pool, workers) if worth_processes and workers > 1 else None
         return Runner(start, self.budget)
 
     def _cluster(self, places: Sequence[Location], resources: ExitStack) -> Pool:
         from bigsub.engine import cluster
 
-        if not self.is_remote:
-            return cluster.local_cluster(self.workers or _cores(), resources)
         if self.slurm:
             pool = self.slurm.start(self.wait, resources)
         else:
@@ -107,21 +102,11 @@ def ambient_runner(data: Dataset | None) -> Runner:
 
             pool = DaskPool(client, WAIT_SECONDS, places=[data.location] if data.location else [])
             return Runner(lambda _: pool, Budget(_default_memory(), remote=True))
-    return Runner(partial(thread_pool, _cores()), Budget(_default_memory()))
+    return Runner(partial(thread_pool, machine.cores()), Budget(_default_memory()))
 
 
-@cache
-def _cores() -> int:
-    from loky import cpu_count
-
-    return cpu_count()
-
-
-@cache
 def _default_memory() -> int:
-    import psutil
-
-    return int(0.75 * psutil.virtual_memory().total)
+    return int(MEMORY_SHARE * machine.memory())
 
 
 def _parse_size(size: int | str) -> int:

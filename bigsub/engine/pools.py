@@ -1,4 +1,7 @@
-"""Workers without Dask: threads for data in memory, and processes for decoding images."""
+"""Workers on this machine: threads for the maths, and processes for decoding images.
+
+Neither opens a socket, as a local Dask cluster would, to every user of the machine.
+"""
 
 import os
 import signal
@@ -10,6 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from bigsub.engine.blas import one_blas_thread
 from bigsub.engine.budget import Needs
 from bigsub.engine.runner import Pending, persistently
 from bigsub.interrupts import SIGNALS
@@ -25,7 +29,12 @@ class ExecutorPool:
         return 2 * self.threads
 
     def bind(self, task: Callable[[Any], Any]) -> Callable[[Any], Pending]:
-        return lambda item: self.executor.submit(persistently, task, item)
+        return lambda item: self.executor.submit(_run, task, item)
+
+
+def _run(task: Callable[[Any], Any], item: Any) -> Any:
+    with one_blas_thread():
+        return persistently(task, item)
 
 
 def thread_pool(workers: int, resources: ExitStack) -> ExecutorPool:

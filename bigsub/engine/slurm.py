@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bigsub import files
 from bigsub.errors import ClusterError, InputError
 from bigsub.methods.checks import check_count
 
@@ -50,7 +51,7 @@ class Slurm:
 
         from bigsub.engine.cluster import LOOPBACK_HTTP, DaskPool, quietly
 
-        Path(self.folder).mkdir(parents=True, exist_ok=True)
+        files.make_folder(Path(self.folder), files.PRIVATE)
         resources.enter_context(quietly())
         cluster = SLURMCluster(
             cores=self.cores,

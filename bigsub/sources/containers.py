@@ -108,10 +108,13 @@ class Prefix:
         return str(self.root).split("/")[-2 if self.root.is_file() else -1]
 
     def entries(self) -> list[Entry]:
+        files = self.root.files()
+        # A folder can have an empty object to mark it.
+        folders = {file.key.rpartition("/")[0] for file, *_ in files}
         return [
             Entry(file.key.removeprefix(self.root.key).strip("/") or file.name, size, stamp, file)
-            for file, size, stamp, _ in self.root.files()
-            if size
+            for file, size, stamp, _ in files
+            if size or (file.suffix and file.key not in folders)
         ]
 
     def fetch(self, entry: Entry) -> Remote:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigsub.errors import StorageError
-from bigsub.remote import Remote
-from bigsub.storage.folder import Folder
+from bigsub.remote import Remote, environment
+from bigsub.storage.folder import Folder, new_id
 
-CREATE_ATTEMPTS = 5
+#: The folders, each with its settings, whose server has been seen to refuse a second put.
+_exclusive: set[object] = set()
 
 
 @dataclass(frozen=True)
@@ -51,21 +51,31 @@ class Bucket(Folder):
         self._remote(key).write_bytes(content)
 
     def create(self, key: str, content: bytes) -> None:
-        # obstore does not repeat a put whose answer was lost, as it may have worked. Callers read
-        # back what they find.
-        for attempt in range(1, CREATE_ATTEMPTS):
-            with suppress(StorageError):
-                return self._remote(key).write_bytes(content, exclusive=True)
-            time.sleep(0.1 * attempt)
-        return self._remote(key).write_bytes(content, exclusive=True)
+        self._remote(key).write_bytes(content, exclusive=True)
+
+    def check_exclusive(self) -> None:
+        if (server := (self.root, environment())) in _exclusive:
+            return
+        with suppress(FileExistsError):
+            self.create(key := f".trial-{new_id()}", b"first")
+        try:
+            self.create(key, b"second")
+        except FileExistsError:
+            _exclusive.add(server)
+            return
+        finally:
+            self.delete(key)
+        raise StorageError(
+            f"The server of {self} ignores conditional puts (If-None-Match), so two writers could "
+            "undo each other's work. Nothing was written. Upgrade it, or use a file system."
+        )
 
     def sync(self, key: str) -> None:
         pass
 
     def delete(self, key: str) -> None:
-        with self._remote(key).requests() as client:
-            if keys := [file.key for file, *_ in self._remote(key).files()]:
-                client.delete(keys)
+        if keys := [file.key for file, *_ in self._remote(key).files()]:
+            self._remote(key).request(lambda client: client.delete(keys))
 
     def size(self, key: str = "") -> int:
         return sum(size for _, size, _, _ in self._remote(key).files())

@@ -15,6 +15,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from bigsub import files
 from bigsub.places import Location, absolute, is_url
 
 #: An opaque name. Checked on reading, so that a manifest can never point outside its folder.
@@ -60,6 +61,9 @@ class Folder:
     def is_writable(self) -> bool:
         return os.access(self.root, os.W_OK)
 
+    def check_exclusive(self) -> None:
+        """Raise unless `create` lets only one writer succeed. A hard link always does."""
+
     def read(self, key: str) -> bytes:
         return self._path(key).read_bytes()
 
@@ -73,29 +77,24 @@ class Folder:
 
     def write(self, key: str, content: bytes) -> None:
         """Write a file that nothing refers to yet. It is durable only after `sync`."""
-        path = self._path(key)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        files.write_file(self._path(key), content, self._mode())
 
     def create(self, key: str, content: bytes) -> None:
         """Durably write a whole file, or raise FileExistsError. Of many writers, one succeeds."""
         path = self._path(key)
         draft = path.with_name(f".{new_id()}")
-        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_bytes(content)
-            _fsync(draft)
+            files.write_file(draft, content, self._mode())
+            files.sync([draft])
             path.hardlink_to(draft)
         finally:
             draft.unlink(missing_ok=True)
-        self._sync_parents(path)
+        files.sync(self._parents(path))
 
     def sync(self, key: str) -> None:
         """Make a file or a tree durable."""
         path = self._path(key)
-        for inside in [*path.rglob("*"), path]:
-            _fsync(inside)
-        self._sync_parents(path)
+        files.sync([*path.rglob("*"), path, *self._parents(path)])
 
     def delete(self, key: str) -> None:
         path = self._path(key)
@@ -123,17 +122,19 @@ class Folder:
             return self._path(key).stat().st_mtime
         return 0.0
 
-    def _sync_parents(self, path: Path) -> None:
-        for parent in path.parents:
-            if os.access(parent, os.R_OK):
-                _fsync(parent)
-            if not parent.is_relative_to(self.root):
-                break
+    def _mode(self) -> int:
+        """New files are as open as the commits are, so that sharing a folder once is enough."""
+        with suppress(FileNotFoundError):
+            return self._path("commits").stat().st_mode & 0o777
+        root = Path(self.root)
+        root.parent.mkdir(parents=True, exist_ok=True)
+        files.make_folder(root, files.PRIVATE)
+        # A folder that was made for a group stays so. One that is open to all is just a default.
+        if (mode := root.stat().st_mode & 0o777) & 0o007:
+            files.set_mode(root, mode := files.PRIVATE)
+        return mode
 
-
-def _fsync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    def _parents(self, path: Path) -> Sequence[Path]:
+        """Up to the one that holds this folder."""
+        parents = path.parents[: len(path.parts) - len(Path(self.root).parts) + 1]
+        return [parent for parent in parents if os.access(parent, os.R_OK)]

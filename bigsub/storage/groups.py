@@ -35,6 +35,7 @@ class GroupWriter:
     """Writes arrays, then the group's own metadata, whose presence marks the group as whole."""
 
     def __init__(self, folder: Folder, key: str) -> None:
+        folder.check_exclusive()
         self.folder, self.key = folder, key
         self._arrays: dict[str, str] = {}
 

@@ -132,6 +132,7 @@ class Log(Generic[M]):
         superseded = [f"manifests/{base.manifest_id}.json"] if base.manifest_id else []
         doomed = tuple(sorted({*discard, *superseded}))
         record = Record(FORMAT, self.kind, manifest_id, checksum(content), doomed)
+        self.folder.check_exclusive()
         self.folder.write(manifest_key, content)
         self.folder.sync(manifest_key)
         try:

@@ -6,8 +6,9 @@ cancel wherever the image is smooth.
 
 from functools import cached_property
 
-import numkong
 import numpy as np
+
+from bigsub.subspace.simd import numkong
 
 #: The digits for so many pixels stay in the cache, and their products fit in 31 bits.
 PANEL_COLUMNS = 2560

@@ -6,8 +6,9 @@ others about as fast. Being exact, they are the same on both.
 
 from collections.abc import Iterator
 
-import numkong
 import numpy as np
+
+from bigsub.subspace.simd import numkong
 
 #: So many products of two bytes fit in 31 bits.
 MOST_TERMS = 1 << 15

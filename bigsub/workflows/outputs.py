@@ -2,18 +2,20 @@
 
 import csv
 import itertools
+import os
 import re
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
+from bigsub import files
 from bigsub.dataset import SLAB_BYTES, Dataset, reblock
 from bigsub.errors import InputError
 from bigsub.places import Location, place
@@ -28,11 +30,14 @@ class Table:
     data: Dataset
 
 
-def check_output(out: Location, suffixes: Iterable[str], overwrite: bool) -> Path:
+def check_output(
+    out: Location, suffixes: Iterable[str], overwrite: bool, inputs: Iterable[Location] = ()
+) -> Path:
     if not isinstance(path := place(out), Path):
         raise InputError(f"{out} must be a file on this machine. Copy it to the bucket afterwards.")
     if path.suffix.lower() not in (suffixes := list(suffixes)):
         raise InputError(f"The name of {out} must end in one of {', '.join(suffixes)}.")
+    check_apart(path, inputs)
     if path.exists() and not overwrite:
         raise InputError(f"{out} exists. Give another name, or --overwrite.")
     if path.is_dir() and not (path / "zarr.json").exists():
@@ -40,13 +45,35 @@ def check_output(out: Location, suffixes: Iterable[str], overwrite: bool) -> Pat
     return path
 
 
+def check_apart(out: Path, inputs: Iterable[Location]) -> None:
+    """Refuse to replace an input, a folder that holds one, or an array within one."""
+    for given in map(place, inputs if out.exists() else ()):
+        if not isinstance(given, Path) or not given.exists():
+            continue
+        holders = given.resolve(), *given.resolve().parents, *given.absolute().parents
+        is_member = out.is_dir() and any(map(given.samefile, out.resolve().parents))
+        if is_member or any(map(out.samefile, holders)):
+            raise InputError(f"Replacing {out} would destroy the input {given}. Give another name.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft beside `path` that takes its place once it is whole."""
+    """A draft that takes the place of `path` once it is whole, and is as private as that was."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".bigsub-") as scratch:
         draft = Path(scratch, path.name)
         yield draft
+        written, mode = [*draft.rglob("*"), draft], files.PRIVATE
+        if path.exists():
+            old = path.stat()
+            # Another group must not get the rights of this one.
+            with suppress(PermissionError):
+                for item in written:
+                    os.chown(item, -1, old.st_gid)
+                mode = old.st_mode & 0o777
+        for item in written:
+            files.set_mode(item, mode)
+        files.sync(written)
         if path.is_dir():
             shutil.move(path, Path(scratch, "old"))
         draft.replace(path)

@@ -19,6 +19,8 @@ BUCKET = "faces"
 SECRET = "dummy-secret-for-loopback"
 #: An error answer, a request that is lost, and one that is carried out but whose answer is lost.
 FAULTS = ("error", "lost request", "lost answer")
+#: Further faults: S3's codes for a request that it wants again, with their statuses.
+REFUSALS = {"ConditionalRequestConflict": 409, "RequestTimeout": 400}
 
 
 class S3Server:
@@ -26,6 +28,7 @@ class S3Server:
         #: One is taken by each request whose method and path contain its text.
         self.faults: deque[tuple[str, str]] = deque()
         self.n_broken = 0
+        self.ignores_conditions = False
         #: The content of each commit record whose put succeeded, by path.
         self.commits: dict[str, bytes] = {}
         self._moto, self._lock = create_backend_app("s3"), threading.Lock()
@@ -42,6 +45,13 @@ class S3Server:
             "NO_PROXY": "127.0.0.1",
         }
 
+    def put(self, key: str, content: bytes = b"", **headers: str) -> None:
+        """Write an object as another program would, under any key."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.server.port)
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        connection.request("PUT", f"/{BUCKET}/{key}" if key else f"/{BUCKET}", content, named)
+        connection.getresponse().read()
+
     def _answer(self, environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
         request, fault = Request(environ), None
         body = request.get_data()
@@ -50,6 +60,10 @@ class S3Server:
             if self.faults and self.faults[0][1] in f"{request.method} {request.path}":
                 fault, self.n_broken = self.faults.popleft()[0], self.n_broken + 1
             response = Response(status=503)
+            if fault in REFUSALS:
+                response = Response(f"<Error><Code>{fault}</Code></Error>", REFUSALS[fault])
+            if self.ignores_conditions:
+                environ.pop("HTTP_IF_NONE_MATCH", None)
             if fault in (None, "lost answer"):
                 environ = environ | {"wsgi.input": io.BytesIO(body), "werkzeug.request": None}
                 response = Response.from_app(self._moto, environ, buffered=True)
@@ -70,9 +84,7 @@ def s3_server() -> Iterator[S3Server]:
     s3 = S3Server()
     threading.Thread(target=s3.server.serve_forever, daemon=True).start()
     try:
-        connection = http.client.HTTPConnection("127.0.0.1", s3.server.port)
-        connection.request("PUT", f"/{BUCKET}")
-        connection.getresponse().read()
+        s3.put("")
         yield s3
     finally:
         s3.server.shutdown()

@@ -2,6 +2,7 @@ import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from bigsub.engine.data import open_data
 from bigsub.places import place
 from pipelines import faults as fault_run
 from pipelines.sandbox.processes import Processes
-from pipelines.sandbox.s3 import FAULTS, SECRET
+from pipelines.sandbox.s3 import FAULTS, REFUSALS, SECRET
 from tests.support.data import faces, pixels, store_of, write_images
 
 ROWS, LABELS = pixels(400), np.arange(400) % 20
@@ -90,10 +91,57 @@ def test_passing_errors_are_retried_and_a_commit_is_made_once(s3, fault):
 
 
 def test_retries_have_a_bound(cli, s3, monkeypatch):
-    monkeypatch.setattr("bigsub.remote.RETRIES", 1)
+    monkeypatch.setattr("bigsub.remote.RETRY_SECONDS", 0.2)
     s3.faults.extend([("error", "")] * 100)
     assert "cannot be reached" in cli.error("info", "s3://faces/store")
-    assert s3.n_broken == 2
+    assert 1 < s3.n_broken < 6
+
+
+def test_retries_outlast_an_outage_of_a_minute(cli, s3, monkeypatch):
+    store_of("s3://faces/store", ROWS, LABELS)
+    pauses = []
+
+    def sleep(seconds):
+        pauses.append(seconds)
+        if sum(pauses) > 60:
+            s3.faults.clear()
+
+    clock = SimpleNamespace(sleep=sleep, monotonic=lambda: sum(pauses))
+    monkeypatch.setattr("bigsub.remote.time", clock, raising=False)
+    s3.faults.extend([("error", "")] * 1000)
+    assert "Trying for up to 90 s" in cli("info", "s3://faces/store").err
+
+
+@pytest.mark.parametrize("fault", REFUSALS)
+def test_a_put_that_the_server_wants_again_is_sent_again(s3, fault):
+    s3.faults.extend([(fault, "PUT /faces/store/commits")] * 5)
+    assert store_of("s3://faces/store", ROWS, LABELS).version == 1
+    s3.faults.append(("RequestTimeout", "PUT /faces/model/objects"))
+    assert bigsub.fit("s3://faces/store", "s3://faces/model", n_components=2).version == 1
+    assert s3.n_broken == 6
+
+
+def test_a_server_that_ignores_conditional_puts_is_refused_before_any_write(cli, s3):
+    s3.ignores_conditions = True
+    np.save("x.npy", ROWS)
+    for command in ("ingest", "fit"):
+        assert "If-None-Match" in cli.error(command, "x.npy", "s3://faces/out")
+    assert not place("s3://faces").files()
+
+
+def test_odd_objects_are_bad_files_and_markers_are_none(cli, s3):
+    write_images("in", *faces(2, 2))
+    upload("in")
+    photo = Path("in/p0/0000.png").read_bytes()
+    for marker in ("in/", "in/p0/", "in/nobody/", "store/"):
+        s3.put(marker)
+    s3.put("in/p0/empty.png")
+    s3.put("in/p0/cold.png", photo, x_amz_storage_class="GLACIER")
+    assert "cold.png cannot be read: It is archived" in cli.error("ingest", "s3://faces/in", "s")
+    s3.put("in/p1//odd.png", photo)
+    result = cli.json("ingest", "s3://faces/in", "s3://faces/store", "--skip-bad")
+    assert result["added"] == 4
+    assert [bad["name"] for bad in result["bad"]] == ["p0/cold.png", "p0/empty.png", "p1//odd.png"]
 
 
 @pytest.mark.parametrize("store", ["store", "s3://faces/store"])

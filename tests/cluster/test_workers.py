@@ -128,7 +128,7 @@ def test_a_dry_run_counts_the_tasks_and_writes_nothing(cli, small_steps, monkeyp
     assert not Path("model").exists()
     tasks = []
     monkeypatch.setattr(
-        "bigsub.engine.cluster.persistently", lambda f, item: tasks.append(1) or f(item)
+        "bigsub.engine.pools.persistently", lambda f, item: tasks.append(1) or f(item)
     )
     cli(*command)
     assert plan["tasks"] == pytest.approx(len(tasks), rel=0.2)

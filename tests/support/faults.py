@@ -10,7 +10,6 @@ import pytest
 import bigsub
 
 SMALL_STEPS = {
-    "bigsub.engine.compute.CLUSTER_VALUES": 1,
     "bigsub.engine.plan.BLOCK_ROWS": 32,
     "bigsub.engine.plan.ONE_BLOCK_ROWS": 32,
     "bigsub.engine.plan.LEAST_RUN_ROWS": 64,
