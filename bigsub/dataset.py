@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import sys
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -176,6 +178,19 @@ def pixel_digests(rows: np.ndarray) -> np.ndarray:
     """A number for each row that identifies its values, whatever type they are stored in."""
     as_float = (np.ascontiguousarray(row, np.float32) for row in rows)
     return np.fromiter((xxhash.xxh3_64_intdigest(row.data) for row in as_float), np.uint64)
+
+
+def canonical(text: str) -> str:
+    """One spelling for a name or a label, whichever system wrote it.
+
+    macOS parts accents from their letters. Many programs put UTF-8 names into a zip without saying
+    so, and they are then read as CP437; no name that really is CP437 is also valid UTF-8.
+    """
+    if text.isascii():
+        return text
+    with suppress(UnicodeError):
+        text = text.encode("cp437").decode()
+    return unicodedata.normalize("NFC", text)
 
 
 def as_labels(values: Any) -> np.ndarray:

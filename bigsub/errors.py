@@ -27,3 +27,7 @@ class StorageError(BigsubError):
 
 class ClusterError(BigsubError):
     """The cluster cannot run the job."""
+
+
+class UnfinishedError(BigsubError):
+    """Part of the work is done, and the message names what is not."""

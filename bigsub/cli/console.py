@@ -45,7 +45,7 @@ class NoteHandler(logging.Handler):
 @contextmanager
 def progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield _LogLines()
+        yield LogLines()
         return
     from rich.console import Console
     from rich.progress import BarColumn
@@ -79,7 +79,7 @@ class _Clock:
         return f"{done:,} of {total:,}, {rate:,.0f} a second, {left} left"
 
 
-class _LogLines:
+class LogLines:
     def __init__(self) -> None:
         self._clock = _Clock()
         self._next = 0.0

@@ -57,14 +57,18 @@ def doomed(result: Forgotten) -> Iterator[str]:
         yield f"  {label or '(no label)'}: {count:,}"
     if (more := len(result.labels) - MOST_LABELS_SHOWN) > 0:
         yield f"  and {counted(more, 'more label')}"
+    for model in result.models:
+        yield f"To be refitted without them, and to lose each version that holds them: {model}"
     for file in result.deleted:
         yield f"To be deleted: {file}"
 
 
 def forgotten(result: Forgotten) -> Iterator[str]:
     yield f"Erased {counted(result.removed, 'image')}."
-    if result.removed:
-        yield "Models no longer name them. The next `fit` or `run` of each purges it of them."
+    for model in result.models:
+        yield f"Purged {model}."
+    for path in result.missing:
+        yield f"{path} is gone. If it was moved, `bigsub fit` or `forget` must be run on it there."
 
 
 def cleaned(result: Cleaned) -> Iterator[str]:

@@ -9,6 +9,7 @@ from click import argument, command, option
 import bigsub
 from bigsub.cli import console, describe_upkeep, options
 from bigsub.cli.options import flag
+from bigsub.errors import BigsubError
 
 if TYPE_CHECKING:
     from bigsub.workflows.forget import Forgotten
@@ -29,6 +30,8 @@ def run(job: str, json: bool) -> None:
     with console.progress() as progress:
         result = bigsub.run(job, progress=progress)
     console.show(result, json, partial(describe_upkeep.ran, job))
+    if result.error:
+        raise BigsubError(result.error)
     if result.failures:
         sys.exit(GATE_FAILED)
 
@@ -45,9 +48,10 @@ def run(job: str, json: bool) -> None:
     help="The images that this version added.",
 )
 @flag("--yes", "-y", help="Do not ask.")
+@options.compute
 @options.json
-def forget(store: str, yes: bool, json: bool, **which: Any) -> None:
-    """Erase images for good, and keep them out."""
+def forget(store: str, yes: bool, compute: "bigsub.Compute", json: bool, **which: Any) -> None:
+    """Erase images for good, from a store and from all that was made from it."""
 
     def confirm(doomed: "Forgotten") -> bool:
         console.tell("\n".join(describe_upkeep.doomed(doomed)))
@@ -56,7 +60,12 @@ def forget(store: str, yes: bool, json: bool, **which: Any) -> None:
         print("This cannot be undone. Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    console.show(bigsub.forget(store, **which, confirm=confirm), json, describe_upkeep.forgotten)
+    # With no option for it, a job file says where to compute.
+    chosen = None if compute == bigsub.Compute() else compute
+    result = bigsub.forget(
+        store, **which, confirm=confirm, compute=chosen, progress=console.LogLines()
+    )
+    console.show(result, json, describe_upkeep.forgotten)
 
 
 @command

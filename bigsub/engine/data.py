@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bigsub.dataset import Dataset
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
-from bigsub.places import Location, absolute, place
+from bigsub.places import Location, absolute, place, stamp
 from bigsub.sources.array_files import Arrangement, open_array_file
 from bigsub.sources.array_formats import SEQUENTIAL_SUFFIXES, is_array_file
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.labels import Labelling
+from bigsub.sources.views import row_hash
 from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
 from bigsub.storage.log import kind_of
-from bigsub.storage.model import Pin
+from bigsub.storage.pin import Pin
 from bigsub.storage.store import Store, open_store
 
 
@@ -27,13 +29,14 @@ class Data:
     """A store, or an array that is read where it lies.
 
     `dataset` names the array within a file, `labels` an array beside it or a file, and `rows`
-    a range such as "0:1000".
+    a range such as "0:1000". `fill_missing` says that chunks which are absent are blank, not lost.
     """
 
     path: Location
     dataset: str | None = None
     labels: Location | None = None
     rows: str | None = None
+    fill_missing: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,7 @@ class OpenStore:
         return self.store.rows.folder.root
 
     def pin(self, ids: IdSet) -> Pin:
-        latest = self.store.history[-1]
-        return Pin(self.path, ids, latest.token, store_version=latest.version)
+        return self.store.pin(ids)
 
     def continues(self, pin: Pin) -> bool:
         return any(change.token == pin.token for change in self.store.history)
@@ -68,16 +70,12 @@ class OpenStore:
         return pin.ids == ids and not self.store.corrections(ids, pin.store_version or 0)
 
     @property
-    def erased(self) -> IdSet:
-        return self.store.erased
-
-    @property
     def all_ids(self) -> IdSet:
         return self.store.rows.ids
 
     @property
     def is_edited(self) -> bool:
-        changes = open_store(self.path).changes
+        changes = open_store(self.path).history
         return any(change.relabelled or change.removed or change.set_aside for change in changes)
 
 
@@ -86,6 +84,10 @@ class OpenArray:
     given: Data
     whole: ArrayData
     rows: ArrayData
+    #: Of the array's files, from before any row was read.
+    stamp: str
+    #: Of runs of rows, as they are now.
+    row_hashes: dict[IdSet, str] = field(default_factory=dict)
 
     @property
     def path(self) -> str:
@@ -102,15 +104,26 @@ class OpenArray:
             dataset=self.given.dataset,
             labels=absolute(labels) if place(labels).is_file() else labels or None,
             labels_hash=_hash(rows.labels()),
+            stamp=self.stamp,
+            row_hashes=tuple(self._hashes_of(ids)),
+            fill_missing=self.given.fill_missing,
         )
 
     def continues(self, pin: Pin) -> bool:
         if pin.sample is None or pin.ids - self.whole.ids:
             return False
-        return self.whole.fingerprint(pin.sample) == pin.token
+        if self.whole.fingerprint(pin.sample) != pin.token:
+            return False
+        # Only reading them can tell appended rows from overwritten ones.
+        if pin.stamp != self.stamp and any(
+            row_hash(self.whole.select(ids)) != held for ids, held in pin.row_hashes
+        ):
+            return False
+        self.row_hashes.update(pin.row_hashes)
+        return True
 
     def identity(self) -> str:
-        content = self.rows.fingerprint(self.rows.sample())
+        content = f"{self.stamp} {self.rows.fingerprint(self.rows.sample())}"
         described = f"{self.whole.title} {content} {self.rows.ids} {_hash(self.rows.labels())}"
         return checksum(described.encode())
 
@@ -118,12 +131,18 @@ class OpenArray:
         return pin.ids == self.rows.ids and pin.labels_hash == _hash(self.rows.labels())
 
     @property
-    def erased(self) -> IdSet:
-        return IdSet()
-
-    @property
     def all_ids(self) -> IdSet:
         return self.whole.ids
+
+    def _hashes_of(self, ids: IdSet) -> Iterator[tuple[IdSet, str]]:
+        """Those that are known, and one for the other rows."""
+        for run, known in self.row_hashes.items():
+            if not run - ids:
+                yield run, known
+                ids -= run
+        if ids:
+            self.row_hashes[ids] = row_hash(self.whole.select(ids))
+            yield ids, self.row_hashes[ids]
 
 
 Opened = OpenStore | OpenArray
@@ -151,10 +170,13 @@ def open_data(
     elif is_array_file(path) and path.suffix.lower() not in SEQUENTIAL_SUFFIXES:
         if like and like.path == folder.root:
             dataset, labels = data.dataset or like.dataset, data.labels or like.labels
-            data = replace(data, dataset=dataset, labels=labels)
+            data = Data(
+                data.path, dataset, labels, data.rows, data.fill_missing or bool(like.fill_missing)
+            )
         labelling = Labelling(None if data.labels is None else str(data.labels))
+        stamped = checksum(stamp(path).encode())
         whole, _ = open_array_file(place(folder.root), Arrangement(data.dataset), labelling)
-        opened = OpenArray(data, whole, whole.select(_chosen(whole.ids, data.rows)))
+        opened = OpenArray(data, whole, whole.select(_chosen(whole.ids, data.rows)), stamped)
     else:
         raise InputError(
             f"{data.path} is no store, Zarr array, HDF5 file or .npy file. "
@@ -175,7 +197,10 @@ def open_pinned(pin: Pin, model: Folder) -> Opened:
             continue
         problem = "has changed since"
         try:
-            opened = open_data(Data(path, pin.dataset, pin.labels), may_be_empty=True)
+            opened = open_data(
+                Data(path, pin.dataset, pin.labels, None, pin.fill_missing is not False),
+                may_be_empty=True,
+            )
         except InputError:
             if path == pin.path:
                 raise

@@ -55,13 +55,11 @@ def fold_without(fold: Fold, gone: IdSet, folding: Folding) -> Fold | None:
     if recipe.half_life:
         # A row's weight depends on all that follow it.
         spared = list(itertools.accumulate(spared, min))
-    segments, empty = tuple(itertools.compress(fold.segments, spared)), fold.open.emptied()
-    if recipe.center == "running":
-        empty = Eigenspace.empty(len(empty.mean))
+    segments, empty = tuple(itertools.compress(fold.segments, spared)), recipe.emptied(fold.open)
     ids = IdSet.union(segment.ids for segment in segments)
     if not all(spared) or not segments:
         fold = replace(fold, sealed=empty, unmerged=len(segments))
-    if recipe.half_life or (fold.ids - in_segments) & gone:
+    if recipe.half_life or not fold.open.count or (fold.ids - in_segments) & gone:
         return replace(fold, ids=ids, segments=segments, open=empty, plan=None)
     return replace(fold, ids=ids | (fold.ids - in_segments), segments=segments, plan=None)
 
@@ -108,8 +106,7 @@ def _extend(fold: Fold, plan: Plan, folding: Folding, job: Job) -> Iterator[Fold
     run = job.data.select(plan.ids)
     task = partial(folding.absorb_run, fold.open, plan.block_rows)
     job.progress("fit", 0, len(run))
-    space = job.runner.call(task, run, fold_needs(folding, run, len(fold.ids), plan.block_rows))
-    job.rows_read += len(run)
+    space = job.over_run(task, run, fold_needs(folding, run, len(fold.ids), plan.block_rows))
     job.progress("fit", len(run), len(run))
     yield _seal_if_full(replace(fold, ids=fold.ids | run.ids, open=space), folding, job)
 
@@ -119,5 +116,5 @@ def _seal_if_full(fold: Fold, folding: Folding, job: Job) -> Fold:
         return fold
     ids = fold.ids - IdSet.union(segment.ids for segment in fold.segments)
     segment = Segment(ids, job.objects.write(fold.open))
-    segments = (*fold.segments, segment)
-    return replace(fold, segments=segments, unmerged=fold.unmerged + 1, open=fold.open.emptied())
+    segments, empty = (*fold.segments, segment), folding.recipe.emptied(fold.open)
+    return replace(fold, segments=segments, unmerged=fold.unmerged + 1, open=empty)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from bigsub.dataset import Dataset
@@ -11,6 +12,7 @@ from bigsub.ids import IdSet
 from bigsub.methods.projection import Projection
 from bigsub.methods.supervision import Links
 from bigsub.progress import Progress, silent
+from bigsub.sources.views import Hashed
 from bigsub.storage.model import Objects
 
 Result = TypeVar("Result")
@@ -30,16 +32,36 @@ class Job:
     #: The model as it last stood, from which a solver may start.
     previous: Projection | None = None
     rows_read: int = 0
+    #: If wanted, the hashes of the runs that tasks read whole, which come nearly free.
+    row_hashes: dict[IdSet, str] | None = None
+
+    def over_run(self, task: Callable[[Dataset], Result], run: Dataset, needs: Needs) -> Result:
+        return self._taken(run.ids, *self.runner.call(self._hashing(task), run, needs))
 
     def over_runs(
         self, stage: str, task: Callable[[Dataset], Result], ids: IdSet, rows: int, needs: Needs
     ) -> Iterator[tuple[IdSet, Result]]:
         """The ids and the result of `task` for each run of `rows`, in order."""
-        results = self.runner.map(task, self.data.select(ids).runs(rows), needs)
+        results = self.runner.map(self._hashing(task), self.data.select(ids).runs(rows), needs)
         done = 0
         self.progress(stage, done, len(ids))
         for run, result in zip(ids.pieces(rows), results, strict=True):
             done += len(run)
-            self.rows_read += len(run)
             self.progress(stage, done, len(ids))
-            yield run, result
+            yield run, self._taken(run, *result)
+
+    def _hashing(
+        self, task: Callable[[Dataset], Result]
+    ) -> Callable[[Dataset], tuple[Result, str]]:
+        return partial(_run, task, self.row_hashes is not None)
+
+    def _taken(self, run: IdSet, result: Result, row_hash: str) -> Result:
+        self.rows_read += len(run)
+        if self.row_hashes is not None and row_hash:
+            self.row_hashes[run] = row_hash
+        return result
+
+
+def _run(task: Callable[[Dataset], Result], wants_hash: bool, run: Dataset) -> tuple[Result, str]:
+    hashed = Hashed(run, run.format, run.ids)
+    return task(hashed if wants_hash else run), hashed.found[0] if hashed.found else ""

@@ -57,6 +57,10 @@ class Method:
     projection: type
     learner: Learner
 
+    @property
+    def holds_labels(self) -> bool:
+        return self.state is SetState
+
     def settings_of(self, snapshot: Snapshot) -> Any:
         return msgspec.convert(snapshot.settings, self.settings)
 

@@ -18,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bigsub.dataset import Dataset, ImageFormat
 from bigsub.engine.compute import ambient_runner
-from bigsub.engine.data import open_data
 from bigsub.engine.job import Job
 from bigsub.engine.project import project
 from bigsub.engine.registry import Method
@@ -27,11 +26,16 @@ from bigsub.errors import InputError
 from bigsub.estimators.inputs import as_dataset
 from bigsub.methods.projection import Projection
 from bigsub.methods.supervision import Links
+from bigsub.notes import note
 from bigsub.places import Location
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.views import Joined, Renumbered
-from bigsub.storage.model import Model, Pin, Snapshot
-from bigsub.storage.store import Store
+from bigsub.storage.dependents import record_dependent
+from bigsub.storage.folder import Folder
+from bigsub.storage.log import kind_of
+from bigsub.storage.model import Model, Snapshot
+from bigsub.storage.pin import Pin
+from bigsub.storage.store import Store, open_store
 
 
 @dataclass
@@ -47,6 +51,12 @@ class Learnt:
     #: The rows that the state may have to read again.
     retained: Dataset
     previous: Projection | None = None
+    #: Stores that it has learnt from, other than as `pin` says. `forget` must know of those too.
+    origins: tuple[Pin, ...] = ()
+
+    @property
+    def pins(self) -> tuple[Pin, ...]:
+        return (self.pin, *self.origins) if self.pin else self.origins
 
     @property
     def latest(self) -> Projection | None:
@@ -93,6 +103,18 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Write the model to a folder, as a new version if it holds a model already."""
         learnt, projection, model = self._fitted(), self._projection(), Model(path, writing=True)
         settings = msgspec.to_builtins(self._saved_settings(), enc_hook=_plain_number)
+        for pin in learnt.pins:
+            if kind_of(store := Folder.at(pin.path)) == "store":
+                record_dependent(store, "model", path)
+                if (latest := open_store(pin.path)).manifest.continues(
+                    pin
+                ) and latest.erased & pin.ids:
+                    raise InputError(
+                        f"This model has learnt from images that {store} has since forgotten, so "
+                        "it cannot be saved. Fit it again."
+                    )
+        if model.published and model.published.threshold:
+            note(f"The new version of {model.folder} has no threshold for strangers.")
         copied = learnt.pin is None and len(learnt.retained)
         snapshot = Snapshot(
             method=self._method.name,
@@ -103,6 +125,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             state=model.objects.write(learnt.state),
             rows=model.objects.write(Copy.of(learnt.retained)) if copied else None,
             estimator=self._extras(),
+            origins=tuple(pin.seen_from(model.folder) for pin in learnt.origins),
         )
         model.publish(model.draft(snapshot, projection, projection.summary()))
 
@@ -177,10 +200,11 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             states = self._method.learner.learn(settings, state, Job(data, runner, links=links))
             [state] = deque(chain([state], states), maxlen=1)
         retained = retain(data.select(data.ids & state.rereads), new.ids)
+        pin = X.pin(X.rows.ids) if isinstance(X, Store) else None
         if earlier:
+            origins = (*earlier.pins, pin) if pin else earlier.pins
             learnt = Learnt(self._method, settings, earlier.format, state, None, retained)
-            return self._restore(replace(learnt, previous=earlier.latest), {})
-        pin = open_data(X).pin(new.ids) if isinstance(X, Store) else None
+            return self._restore(replace(learnt, previous=earlier.latest, origins=origins), {})
         validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
         return self._restore(Learnt(self._method, settings, new.format, state, pin, retained), {})
 

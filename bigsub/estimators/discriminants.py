@@ -157,7 +157,9 @@ class ICDCA(Supervised):
             learnt.state, old, self._classes.texts([None] * len(old) if y is None else y, len(old))
         )
         state = replaced(learnt.settings, learnt.state, positions, old, new)
-        self._learnt = replace(learnt, state=state, pin=None, previous=learnt.latest)
+        self._learnt = replace(
+            learnt, state=state, pin=None, previous=learnt.latest, origins=learnt.pins
+        )
         return self
 
 

@@ -118,7 +118,9 @@ class IncrementalPCA(Incremental):
             raise InputError('These models are fixed on different means. Use center="running".')
         space = merge(*spaces, recipe)
         state = PcaState(Fold.of(space, IdSet.span(0, space.count)))
-        return self._restore(replace(mine, state=state, pin=None), {})
+        return self._restore(
+            replace(mine, state=state, pin=None, origins=(*mine.pins, *theirs.pins)), {}
+        )
 
     def get_covariance(self) -> np.ndarray:
         """The (d, d) covariance of the probabilistic model: the components, plus even noise."""

@@ -106,6 +106,9 @@ class Supervised(ClassifierMixin, Incremental):
             raise InputError(_NEEDS_LABELS.format(type(self).__name__))
         self._learn(X, new, earlier, links and _by_id(links, seen | new.ids))
         self._classes = classes
+        if not earlier and isinstance(X, Store) and (new.labels() != X.labels).any():
+            # A refit from the store would not have these labels.
+            self._learnt = replace(self._fitted(), origins=self._fitted().pins)
         return self
 
     @classmethod

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bigsub.dataset import Dataset
+from bigsub.errors import InputError
 from bigsub.ids import IdSet
 from bigsub.methods.pca import spectrum_summary
 from bigsub.methods.projection import Projection
@@ -54,9 +55,14 @@ class KernelFaces(Projection):
         return self.ids
 
     def given(self, training: Dataset) -> Self:
-        if self.landmarks or training.ids == self.ids:
-            return replace(self, training=training)
-        # Until the next fit, forgotten images drop out of the sum, for gallery and probes alike.
+        if self.ids - training.ids:
+            raise InputError(
+                "This version of the kernel model is built on images that have since been "
+                "forgotten or set aside. Run `bigsub fit` for one without them."
+            )
+        return replace(self, training=training.select(self.ids))
+
+    def roughly(self, training: Dataset) -> Self:
         ids = self.ids & training.ids
         coefficients = self.coefficients[:, self.ids.positions(ids).array()]
         return replace(self, coefficients=coefficients, ids=ids, training=training.select(ids))

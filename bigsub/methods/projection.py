@@ -39,6 +39,10 @@ class Projection(ABC):
     def given(self, training: Dataset) -> Self:
         return self
 
+    def roughly(self, training: Dataset) -> Self:
+        """Without any needed rows that are gone. That serves to compare versions, not faces."""
+        return self
+
     def cost(self, width: int) -> int:
         """About the multiplications for one image."""
         return self.n_components * width

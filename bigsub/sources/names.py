@@ -1,8 +1,9 @@
 """Finding the image that a line of a user's file speaks of."""
 
-import unicodedata
 from collections.abc import Iterable
 from pathlib import PurePosixPath
+
+from bigsub.dataset import canonical
 
 ABSENT, AMBIGUOUS = -1, -2
 
@@ -16,24 +17,24 @@ class NameIndex:
         for position, name in enumerate(names):
             name = _normal(name)
             _enter(self._whole, name, position)
-            for tail in _tails(name.casefold()):
+            for tail in tails(name.casefold()):
                 _enter(self._loose, tail, position)
                 _enter(self._loose, tail.removesuffix(PurePosixPath(tail).suffix), position)
 
     def find(self, name: str) -> int:
         """The image's position, or ABSENT, or AMBIGUOUS."""
         name = _normal(name)
-        for tail in _tails(name):
+        for tail in tails(name):
             if tail in self._whole:
                 return self._whole[tail]
         return self._loose.get(name.casefold(), ABSENT)
 
 
 def _normal(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+    return canonical(name).replace("\\", "/").removeprefix("./")
 
 
-def _tails(name: str) -> list[str]:
+def tails(name: str) -> list[str]:
     parts = name.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 

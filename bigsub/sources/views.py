@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import xxhash
 
 from bigsub.dataset import TEXT, Dataset, ImageFormat
 from bigsub.ids import IdSet
@@ -82,6 +84,28 @@ class Labelled(View):
 
     def labels(self) -> np.ndarray:
         return self.label_values
+
+
+@dataclass(frozen=True)
+class Hashed(View):
+    """The same rows. Each time that all of them have been read, `found` gains their hash."""
+
+    found: list[str] = field(default_factory=list)
+
+    def select(self, ids: IdSet) -> Hashed:
+        return Hashed(self.inner.select(ids), self.format, ids)
+
+    def slabs(self) -> Iterator[np.ndarray]:
+        digest = xxhash.xxh3_128()
+        for slab in self.inner.slabs():
+            digest.update(np.ascontiguousarray(slab).data)
+            yield slab
+        self.found.append(digest.hexdigest())
+
+
+def row_hash(data: Dataset) -> str:
+    deque((hashed := Hashed(data, data.format, data.ids)).slabs(), maxlen=0)
+    return hashed.found[0]
 
 
 @dataclass(frozen=True)

@@ -17,21 +17,21 @@ from bigsub.errors import ConflictError
 from bigsub.interrupts import deferred
 from bigsub.storage.corrections import Offered, follow_moves, take_labels
 from bigsub.storage.draft import Draft
+from bigsub.storage.erased import Marks
 from bigsub.storage.folder import Folder, new_id
-from bigsub.storage.groups import Group
 from bigsub.storage.log import Commit
-from bigsub.storage.manifest import Staged, StoreManifest, part_key, store_log
+from bigsub.storage.manifest import NO_IDS, Staged, StoreManifest, part_key, store_log
 from bigsub.storage.pacing import Pacer
 from bigsub.storage.parts import (
     HASH,
     Batch,
     Index,
-    as_columns,
     as_hashes,
     open_part,
     read_part,
     write_part,
 )
+from bigsub.storage.store import Store
 
 PART_BYTES = 64 << 20
 PART_ROWS = 65536
@@ -56,15 +56,17 @@ class Appender:
         stored: ImageFormat,
         job: str,
         *,
-        salt: str | None = None,
+        origin: Store | None = None,
         readmit: bool = False,
     ) -> None:
+        """`origin` holds the images that are to be copied, if they come from a store."""
         self.folder, self.format, self.job = folder, stored, job
         self._log, self._base = store_log(folder), base
-        self._manifest = base.manifest or StoreManifest(salt or new_id())
+        self._manifest = base.manifest or _first_manifest(folder, origin)
+        self._origin = origin
         self._pacer, self._readmit = Pacer(), readmit
         self._met_rival = False
-        self._barred_unread = self._barred_read = 0
+        self._barred = self._barred_late = 0
         self._discarded: set[str] = set()
         self._columns: dict[tuple[str, str], np.ndarray] = {}
 
@@ -75,8 +77,9 @@ class Appender:
         self._offered_keys: list[np.ndarray] = [np.empty(0, HASH)]
         self._offered_labels: list[np.ndarray] = [np.empty(0, TEXT)]
 
+        self._marks = self._erased()
         known = [*(part.id for part in self._manifest.parts), *self._held]
-        self._barred_stamps = Index(as_hashes(self._erased("stamps", np.empty((0, 2), "<u8"))))
+        self._barred_stamps = Index(self._marks.stamps)
         self._keys = self._hashes(known, "keys")
         self._by_key, self._by_stamp = Index(self._keys), Index(self._hashes(known, "stamps"))
 
@@ -98,12 +101,16 @@ class Appender:
         at = self._by_stamp.find(stamps)
         self._offer(self._keys[at[at >= 0]], labels[at >= 0])
         barred = (at < 0) & self._barred_stamps.holds(stamps)
-        self._barred_unread += int(barred.sum())
+        self._barred += int(barred.sum())
         return (at < 0) & ~barred
 
     def add(self, batch: Batch) -> None:
         self._offer(batch.keys, batch.labels)
         new = ~self._by_key.holds(batch.keys)
+        # A forgotten image whose file was touched must not reach the disk, even for a moment.
+        barred = new & self._marks.bar(batch.keys)
+        self._barred += int(barred.sum())
+        new &= ~barred
         if new.any():
             self._buffer.append(batch if new.all() else batch[new])
         rows = sum(map(len, self._buffer))
@@ -149,7 +156,7 @@ class Appender:
                 self.release()
                 added, barred = (
                     len(draft.change.added) - returned,
-                    self._barred_unread + self._barred_read,
+                    self._barred + self._barred_late,
                 )
                 return Appended(added, len(draft.change.relabelled), barred, self._manifest.version)
 
@@ -176,11 +183,8 @@ class Appender:
         self._offered_keys.append(keys)
         self._offered_labels.append(labels)
 
-    def _erased(self, column: str, nothing: np.ndarray) -> np.ndarray:
-        groups = () if self._readmit else self._manifest.erased
-        return np.concatenate(
-            [nothing, *(Group(self.folder, f"erased/{g}")[column][:] for g in groups)]
-        )
+    def _erased(self) -> Marks:
+        return Marks() if self._readmit else Marks.read(self.folder, self._manifest)
 
     def _keys_of(self, part_id: str) -> np.ndarray:
         return self._hashes([part_id], "keys")
@@ -233,6 +237,8 @@ class Appender:
 
     @deferred()
     def _try(self, manifest: StoreManifest, discard: Iterable[str] = ()) -> bool:
+        if self._origin is not None:
+            self._origin.check_not_erased(self._origin.rows.ids)
         used = manifest.keys()
         # If the commit is interrupted, it may or may not have happened: these must then stay.
         listed = {part_id for part_id in self._private if part_key(part_id) in used}
@@ -252,11 +258,9 @@ class Appender:
         stored = Index(self._hashes((part.id for part in draft.parts), "keys"))
         wanted = offered.index.holds(keys) & ~stored.holds(keys)
         wanted &= Index(keys).find(keys) == np.arange(len(keys))
-        barred = wanted & np.isin(
-            as_columns(keys)[:, 0], self._erased("hashes", np.empty(0, "<u8"))
-        )
+        barred = wanted & self._erased().bar(keys)
         wanted &= ~barred
-        start, self._barred_read = 0, int(barred.sum())
+        start, self._barred_late = 0, int(barred.sum())
         for part_id in self._held:
             rows = slice(start, start + len(self._keys_of(part_id)))
             start, keep = rows.stop, wanted[rows]
@@ -266,3 +270,10 @@ class Appender:
             if not keep.all() or (open_part(self.folder, part_id)["labels"][:] != labels).any():
                 part_id = self._write(replace(draft.read(part_id), labels=labels)[keep])
             draft.append(part_id, int(keep.sum()))
+
+
+def _first_manifest(folder: Folder, origin: Store | None) -> StoreManifest:
+    if origin is None:
+        return StoreManifest(new_id())
+    # With the same salt, the copy knows its images when their source is ingested again.
+    return StoreManifest(origin.salt, origin=origin.pin(NO_IDS).seen_from(folder))

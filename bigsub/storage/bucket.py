@@ -24,6 +24,18 @@ class Bucket(Folder):
     def list(self, key: str = "") -> Sequence[str]:
         return self._remote(key).children()
 
+    def neighbours(self) -> Sequence[Folder]:
+        here = self._remote("")
+        try:
+            found = here.request(
+                lambda client: client.list_with_delimiter(here.key.rpartition("/")[0])
+            )
+        except (OSError, StorageError):
+            return []
+        return [
+            Bucket(f"{here.bucket}/{key}") for key in found["common_prefixes"] if key != here.key
+        ]
+
     def exists(self, key: str = "") -> bool:
         return self._remote(key).exists()
 

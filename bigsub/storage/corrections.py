@@ -10,7 +10,7 @@ import numpy as np
 from bigsub.dataset import UNLABELLED
 from bigsub.storage.draft import Draft
 from bigsub.storage.folder import Folder
-from bigsub.storage.parts import Batch, Index, as_columns, open_part
+from bigsub.storage.parts import Batch, Index, contents_of, open_part
 
 
 @dataclass(frozen=True)
@@ -42,21 +42,19 @@ def follow_moves(
 ) -> None:
     """An image that has gone from one folder, and is new in another under its name, has moved."""
     gone = {part.id: ~offered.index.holds(keys(part.id)) for part in draft.parts}
-    contents = [as_columns(keys(name))[mask, 0] for name, mask in gone.items()]
+    contents = [contents_of(keys(name))[mask] for name, mask in gone.items()]
     held = Index(np.concatenate([keys(name) for name in gone]))
     arrivals: dict[tuple[int, str], Batch] = {}
     for name in new_parts:
         is_new = offered.index.holds(keys(name)) & ~held.holds(keys(name))
-        rows = np.flatnonzero(
-            is_new & np.isin(as_columns(keys(name))[:, 0], np.concatenate(contents))
-        )
+        rows = np.flatnonzero(is_new & np.isin(contents_of(keys(name)), np.concatenate(contents)))
         if len(rows):
             batch = draft.read(name)[rows]
             arrivals |= {_likeness(batch, row): batch[row : row + 1] for row in range(len(batch))}
 
     wanted = np.array([content for content, _ in arrivals], np.uint64)
     for part in draft.live_first():
-        rows = np.flatnonzero(gone[part.id] & np.isin(as_columns(keys(part.id))[:, 0], wanted))
+        rows = np.flatnonzero(gone[part.id] & np.isin(contents_of(keys(part.id)), wanted))
         if not len(rows):
             continue
         batch, changed = draft.read(part.id), np.zeros(len(part.ids), bool)
@@ -70,4 +68,4 @@ def follow_moves(
 
 
 def _likeness(batch: Batch, row: int) -> tuple[int, str]:
-    return int(as_columns(batch.keys[row : row + 1])[0, 0]), batch.names[row].rpartition("/")[2]
+    return int(contents_of(batch.keys[row : row + 1])[0]), batch.names[row].rpartition("/")[2]

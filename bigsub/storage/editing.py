@@ -13,11 +13,11 @@ from bigsub.errors import ConflictError, DamagedError, InputError
 from bigsub.ids import IdSet
 from bigsub.storage import append
 from bigsub.storage.draft import Draft
-from bigsub.storage.folder import Folder, new_id
-from bigsub.storage.groups import Group, GroupWriter
+from bigsub.storage.erased import Marks
+from bigsub.storage.folder import Folder
 from bigsub.storage.log import Commit
 from bigsub.storage.manifest import Change, Part, StoreManifest, part_key, store_log
-from bigsub.storage.parts import Batch, open_part, read_part, write_part
+from bigsub.storage.parts import Batch, hashes_in, read_part, write_part
 
 #: Small parts are joined once so many lie side by side.
 LEAST_JOINED = 8
@@ -25,29 +25,39 @@ LEAST_JOINED = 8
 LEFTOVER_SECONDS = 24 * 3600
 
 
-def erase(folder: Folder, ids: IdSet, *, bar: bool = True) -> Change:
-    """Remove rows, and with them all that unfinished writers have left, which may hold copies."""
+def erase(folder: Folder, ids: IdSet, marks: Marks) -> Change:
+    """Remove rows, and bar the images with `marks`.
+
+    What writers have not committed may hold copies, and goes too. Of an unfinished ingest's
+    checkpoint, only the parts that hold such an image go.
+    """
 
     def edit(draft: Draft) -> StoreManifest:
-        marks: dict[str, list[np.ndarray]] = {"keys": [], "stamps": []}
         for part, gone in _holding(draft, ids):
-            for name, found in marks.items():
-                found.append(open_part(folder, part.id)[name][:][gone])
             draft.remove(part, gone)
-        manifest = replace(draft.manifest(), staged=())
-        if not marks["keys"] or not bar:
+        staged = (
+            part
+            for part in draft.base.staged
+            if not marks.bar(hashes_in(folder, [part], "keys")).any()
+        )
+        manifest, old = (
+            replace(draft.manifest(), staged=tuple(staged)),
+            Marks.read(folder, draft.base),
+        )
+        if len(both := old | marks) == len(old):
             return manifest
-        for old in (Group(folder, f"erased/{name}") for name in manifest.erased):
-            marks["keys"].append(np.tile(old["hashes"][:][:, None], 2))
-            marks["stamps"].append(old["stamps"][:])
-        writer = GroupWriter(folder, f"erased/{(name := new_id())}")
-        # The first half of a key is the hash of the content alone.
-        writer.add("hashes", np.unique(np.concatenate(marks["keys"])[:, 0]))
-        writer.add("stamps", np.concatenate(marks["stamps"]))
-        writer.finish()
-        return replace(manifest, erased=(name,))
+        return replace(manifest, erased=(both.write(folder),))
 
     return _rewrite(folder, edit, leftover_age=0)
+
+
+def sweep(folder: Folder) -> None:
+    """Delete all that no commit refers to. A writer that is under way then starts again."""
+    log = store_log(folder)
+    if (base := log.head_for_writing()).manifest:
+        _rewrite(folder, lambda draft: draft.base, leftover_age=0)
+    elif leftovers := _leftovers(folder, base, 0):
+        log.commit(base, None, leftovers)
 
 
 def relabel(folder: Folder, ids: IdSet, label: str) -> Change:
@@ -108,7 +118,7 @@ def _rewrite(
     """Commit what `edit` makes of the store. If another writer gets in first, start again."""
     log = store_log(folder)
     while True:
-        base, written = log.head(), set[str]()
+        base, written = log.head_for_writing(), set[str]()
         if base.manifest is None:
             raise InputError(f"There is no store at {folder}.")
         draft = Draft(base.manifest, partial(read_part, folder), partial(_write, folder, written))
@@ -138,17 +148,11 @@ def _write(folder: Folder, written: set[str], batch: Batch) -> str:
 
 
 def _leftovers(folder: Folder, base: Commit[StoreManifest], age: float | None) -> set[str]:
-    if age is None or base.manifest is None:
+    if age is None:
         return set()
-    keys = {
-        f"{kind}/{name}" for kind in ("parts", "erased", "manifests") for name in folder.list(kind)
-    }
-    keys -= {*base.manifest.keys(), f"manifests/{base.manifest_id}.json"}
-    # A writer that was killed after its commit has not deleted what that commit condemned.
-    condemned = (
-        store_log(folder).discarded(max(base.number - 20, 0), base.number) if keys else set()
-    )
-    return {key for key in keys if not age or key in condemned or _is_old(folder, key, age)}
+    used = base.manifest.keys() if base.manifest else set()
+    keys = store_log(folder).unlisted(base, used, "parts", "erased")
+    return {key for key in keys if not age or _is_old(folder, key, age)}
 
 
 def _is_old(folder: Folder, key: str, age: float) -> bool:

@@ -52,6 +52,14 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
+    def neighbours(self) -> Sequence[Folder]:
+        """The other folders in the one that holds this."""
+        try:
+            beside = [Path(item) for item in os.scandir(Path(self.root).parent) if item.is_dir()]
+        except PermissionError:
+            return []
+        return [folder for folder in map(Folder.at, sorted(beside)) if folder != self]
+
     def exists(self, key: str = "") -> bool:
         return self._path(key).exists()
 

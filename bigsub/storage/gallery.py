@@ -16,6 +16,7 @@ import numpy as np
 
 from bigsub.dataset import TEXT, UNLABELLED, Dataset, numbered
 from bigsub.errors import BigsubError
+from bigsub.storage.dependents import record_dependent
 from bigsub.storage.folder import Folder, new_id
 from bigsub.storage.groups import Group, GroupWriter
 from bigsub.storage.store import Store, open_store
@@ -26,6 +27,9 @@ FACE_SAMPLE_ROWS = 256
 FACE_SAMPLE_VALUES = 1 << 23
 #: Of one version.
 MOST_GALLERIES = 4
+
+#: The features and the digests of some images, block by block.
+Projected = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -49,11 +53,6 @@ class Gallery:
     def face_space(self) -> FaceSpace:
         return FaceSpace(*(self.group[f"face_{item.name}"][:] for item in fields(FaceSpace)))
 
-    def loaded(self) -> Gallery:
-        """The same, after checking all of it, so that a damaged one can be made again."""
-        self.group.verify()
-        return self
-
     def unread(self) -> Gallery:
         """The same, as light as a task's argument should be."""
         return Gallery(self.group)
@@ -76,23 +75,22 @@ def gallery_key(projection: str, data_hash: str) -> str:
     return f"galleries/{projection}/{data_hash}"
 
 
-def record_source(folder: Folder, key: str, store: Store) -> None:
-    """So that the gallery can go once any of its store's images is forgotten."""
-    folder.write(f"{key}/source", msgspec.json.encode([store.rows.folder.root, len(store.erased)]))
-
-
 def drop_stale_galleries(folder: Folder) -> None:
     versions = (f"galleries/{name}" for name in folder.list("galleries"))
     for key in [f"{version}/{name}" for version in versions for name in folder.list(version)]:
-        try:
-            path, erased = msgspec.json.decode(folder.read(f"{key}/source"))
-            is_stale = len(open_store(path).erased) != erased
-        except (FileNotFoundError, NotADirectoryError):
-            is_stale = False
-        except (BigsubError, msgspec.DecodeError):
-            is_stale = True
-        if is_stale:
+        if _is_stale(folder, key):
             folder.delete(key)
+
+
+def _is_stale(folder: Folder, key: str) -> bool:
+    """Whether any image of its store has been forgotten since it was made."""
+    try:
+        path, erased = msgspec.json.decode(folder.read(f"{key}/source"))
+        return len(open_store(path).erased) != erased
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except (BigsubError, msgspec.DecodeError):
+        return True
 
 
 def find_gallery(folder: Folder, key: str) -> Gallery | None:
@@ -103,39 +101,49 @@ def find_gallery(folder: Folder, key: str) -> Gallery | None:
     return Gallery(Group(folder, f"{key}/{name if name.isalnum() else 'unknown'}"))
 
 
-def write_gallery(
-    folder: Folder,
-    key: str,
-    data: Dataset,
-    projected: Iterator[tuple[np.ndarray, np.ndarray]],
-) -> Gallery:
-    """Store `projected`, the features and digests of `data` block by block."""
-    name, digests, first = new_id(), [], next(projected)
+def write_gallery(group: Group, data: Dataset, projected: Projected) -> Gallery:
+    digests, first = [], next(projected)
 
     def features() -> Iterator[np.ndarray]:
         for block, block_digests in itertools.chain([first], projected):
             digests.append(block_digests)
             yield block
 
+    writer = GroupWriter(group.folder, group.key)
+    writer.add_blocks("features", (len(data), first[0].shape[1]), first[0].dtype, features())
+    writer.add("digests", np.concatenate(digests))
+    labels, people = number_people(data.labels())
+    writer.add("labels", labels)
+    writer.add("people", people)
+    writer.add("names", data.names())
+    rows = min(FACE_SAMPLE_ROWS, max(FACE_SAMPLE_VALUES // data.format.n_features, 16))
+    for part, array in vars(FaceSpace.of(data.sampled(rows).read())).items():
+        writer.add(f"face_{part}", array)
+    writer.finish()
+    return Gallery(group)
+
+
+def keep_gallery(
+    folder: Folder, key: str, data: Dataset, projected: Projected, store: Store | None
+) -> Gallery:
+    """Write it where `find_gallery` looks, and evict the oldest. `store` is where `data` lies."""
+    name = new_id()
+    if store is not None:
+        folder.write(
+            f"{key}/source", msgspec.json.encode([store.rows.folder.root, len(store.erased)])
+        )
+        record_dependent(store.rows.folder, "model", folder.root)
     try:
-        writer = GroupWriter(folder, f"{key}/{name}")
-        writer.add_blocks("features", (len(data), first[0].shape[1]), first[0].dtype, features())
-        writer.add("digests", np.concatenate(digests))
-        labels, people = number_people(data.labels())
-        writer.add("labels", labels)
-        writer.add("people", people)
-        writer.add("names", data.names())
-        rows = min(FACE_SAMPLE_ROWS, max(FACE_SAMPLE_VALUES // data.format.n_features, 16))
-        for part, array in vars(FaceSpace.of(data.sampled(rows).read())).items():
-            writer.add(f"face_{part}", array)
-        writer.finish()
+        written = write_gallery(Group(folder, f"{key}/{name}"), data, projected)
+        if store is not None:
+            store.check_not_erased(data.ids)
     except BaseException:
         folder.delete(f"{key}/{name}")
         raise
     with suppress(FileExistsError):
         folder.create(f"{key}/ready", name.encode())
-    found = find_gallery(folder, key) or Gallery(Group(folder, f"{key}/{name}"))
-    if found.group.key != f"{key}/{name}":
+    found = find_gallery(folder, key) or written
+    if found != written:
         folder.delete(f"{key}/{name}")
     version = key.rpartition("/")[0]
     others = {f"{version}/{other}" for other in folder.list(version)} - {key}

@@ -18,8 +18,9 @@ from bigsub.errors import ConflictError, DamagedError, InputError
 from bigsub.storage.folder import Folder, Id, new_id
 from bigsub.storage.groups import checksum
 
-FORMAT = 1
+FORMAT = 2
 _DIRECTORIES = {"commits", "manifests", "parts", "erased", "objects", "galleries"}
+_DIRECTORIES |= {"dependents", "forgetting"}
 M = TypeVar("M")
 
 
@@ -35,7 +36,10 @@ class Record:
 
 @dataclass(frozen=True)
 class Commit(Generic[M]):
-    """The state that a reader or a writer saw. Number 0, with no manifest, precedes the first."""
+    """The state that a reader or a writer saw. Number 0, with no manifest, precedes the first.
+
+    A later one with no manifest has only swept away what a first writer had not committed.
+    """
 
     number: int = 0
     manifest: M | None = None
@@ -98,7 +102,7 @@ class Log(Generic[M]):
             except FileNotFoundError:
                 content = b""
             if checksum(content) == record.checksum:
-                manifest = msgspec.json.decode(content, type=self.manifest_type)
+                manifest = msgspec.json.decode(content, type=self.manifest_type | None)
                 return Commit(number, manifest, record.manifest)
             # A newer commit may have deleted this manifest since the listing.
             if number == tried:
@@ -111,9 +115,14 @@ class Log(Generic[M]):
         return self.folder.is_file(_record_key(seen.number + 1))
 
     def head_for_writing(self) -> Commit[M]:
-        """The head, after checking that a first commit would not land among a user's files."""
+        """The head, after deleting what its own writer was killed before deleting.
+
+        A first commit must not land among a user's files.
+        """
         head = self.head()
-        if not head.number:
+        if head.number:
+            self._finish(head)
+        else:
             foreign = [name for name in self.folder.list() if name not in _DIRECTORIES]
             if self.folder.is_file() or any(not name.startswith(".") for name in foreign):
                 raise InputError(
@@ -122,7 +131,7 @@ class Log(Generic[M]):
                 )
         return head
 
-    def commit(self, base: Commit[M], manifest: M, discard: Iterable[str] = ()) -> Commit[M]:
+    def commit(self, base: Commit[M], manifest: M | None, discard: Iterable[str] = ()) -> Commit[M]:
         """Follow `base` with `manifest`, then delete the keys in `discard`.
 
         Raises ConflictError, having changed nothing, if another writer has followed `base`.
@@ -146,7 +155,22 @@ class Log(Generic[M]):
             self.folder.delete(key)
         return Commit(base.number + 1, manifest, manifest_id)
 
+    def unlisted(self, base: Commit[M], used: set[str], *directories: str) -> set[str]:
+        """The keys in these directories, and among the manifests, that `base` has no use for."""
+        keys = {
+            f"{directory}/{name}"
+            for directory in (*directories, "manifests")
+            for name in self.folder.list(directory)
+            if re.fullmatch(r"[0-9a-f]{32}(\.json)?", name)
+        }
+        return keys - used - {f"manifests/{base.manifest_id}.json"}
+
     def discarded(self, after: int, until: int) -> set[str]:
         """The keys that commits `after + 1` to `until` condemned."""
         records = (_read_record(self.folder, n) for n in range(after + 1, until + 1))
         return {key for record in records for key in record.discard}
+
+    def _finish(self, head: Commit[M]) -> None:
+        doomed = self.discarded(head.number - 1, head.number)
+        for key in doomed & self.unlisted(head, set(), *{key.split("/")[0] for key in doomed}):
+            self.folder.delete(key)

@@ -8,9 +8,11 @@ from datetime import UTC, datetime
 import numpy as np
 
 from bigsub.dataset import ImageFormat
+from bigsub.errors import InputError
 from bigsub.ids import IdSet
 from bigsub.storage.folder import Folder, Id
 from bigsub.storage.log import Log
+from bigsub.storage.pin import Pin
 
 NO_IDS = IdSet()
 
@@ -68,6 +70,8 @@ class StoreManifest:
     staged: tuple[Staged, ...] = ()
     #: Groups of the content hashes and stamps of erased images, which may not come back.
     erased: tuple[Id, ...] = ()
+    #: The store that this one was split from.
+    origin: Pin | None = None
 
     @property
     def version(self) -> int:
@@ -76,6 +80,18 @@ class StoreManifest:
     def live_parts(self) -> tuple[Part, ...]:
         """In ascending order of id."""
         return tuple(part for part in self.parts if not part.aside)
+
+    def continues(self, pin: Pin) -> bool:
+        return any(change.token == pin.token for change in self.history)
+
+    def forgotten(self) -> IdSet:
+        """The ids of erased rows. One that came back from being aside has had earlier ids too."""
+        removed = IdSet.union(change.removed for change in self.history)
+        returns = [entry for change in self.history for entry in change.returned.items()]
+        ingests = {version for version, ids in returns if ids & removed}
+        ever = [change.added for change in self.history if change.version in ingests]
+        ever += [ids for version, ids in returns if version in ingests]
+        return removed | (IdSet.union(ever) - IdSet.union(part.ids for part in self.parts))
 
     def first_versions(self, ids: np.ndarray) -> np.ndarray:
         """The version that first brought each of these rows."""
@@ -94,3 +110,9 @@ class StoreManifest:
 
 def store_log(folder: Folder) -> Log[StoreManifest]:
     return Log(folder, "store", StoreManifest)
+
+
+def manifest_of(store: Folder) -> StoreManifest:
+    if (manifest := store_log(store).head().manifest) is None:
+        raise InputError(f"There is no store at {store}.")
+    return manifest

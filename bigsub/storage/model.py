@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -12,41 +11,15 @@ from bigsub.dataset import ImageFormat
 from bigsub.errors import ConflictError, InputError
 from bigsub.ids import IdSet
 from bigsub.interrupts import deferred
-from bigsub.places import Location, absolute, is_url
+from bigsub.places import Location
 from bigsub.storage.folder import Folder, Id, new_id
 from bigsub.storage.groups import Group, write_value
 from bigsub.storage.log import Log
 from bigsub.storage.manifest import NO_IDS, now
+from bigsub.storage.pin import Pin
 
 T = TypeVar("T")
 LEFTOVER_SECONDS = 3600
-
-
-@dataclass(frozen=True)
-class Pin:
-    """Where a model's data lies, and how to tell that it is still the same."""
-
-    path: str
-    ids: IdSet
-    #: For a store, the token of `store_version`; for an array, the hash of the rows in `sample`.
-    token: str
-    #: The same place as seen from the model, for when the two are moved together.
-    relative_path: str = ""
-    store_version: int | None = None
-    sample: IdSet | None = None
-    dataset: str | None = None
-    labels: str | None = None
-    labels_hash: str | None = None
-
-    def seen_from(self, model: Folder) -> Pin:
-        if is_url(self.path) or is_url(model.root):
-            return self
-        return replace(self, relative_path=os.path.relpath(self.path, model.root))
-
-    def places(self, model: Folder) -> list[str]:
-        """Where the data is if it was moved or copied with the model, and where it was."""
-        moved = [absolute(f"{model.root}/{self.relative_path}")] if self.relative_path else []
-        return list(dict.fromkeys([*moved, self.path]))
 
 
 @dataclass(frozen=True)
@@ -66,6 +39,12 @@ class Snapshot:
     rows: Id | None = None
     #: What only the Python class needs, such as feature names.
     estimator: dict[str, Any] = field(default_factory=dict)
+    #: Stores that it has learnt from in a way that only Python can repeat.
+    origins: tuple[Pin, ...] = ()
+
+    @property
+    def pins(self) -> tuple[Pin, ...]:
+        return (self.pin, *self.origins) if self.pin else self.origins
 
     def holds(self, ids: IdSet) -> bool:
         return bool(self.pin and self.pin.ids & ids)
@@ -81,6 +60,9 @@ class Threshold:
     false_accept: float
     #: The version on which it was measured.
     version: int
+    #: The images on which it was measured; and the gallery, unless that was the training images.
+    test: Pin | None = None
+    gallery: Pin | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +78,11 @@ class Version:
     #: The accuracy and the drift that a scheduled run measured.
     metrics: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # In format 1, a version inherited a threshold that was measured on other features.
+        if self.threshold and self.threshold.version != self.number:
+            object.__setattr__(self, "threshold", None)
+
 
 @dataclass(frozen=True)
 class ModelManifest:
@@ -106,9 +93,12 @@ class ModelManifest:
     #: The highest version number so far.
     issued: int = 0
 
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        return [self.head, *(version.snapshot for version in self.versions)]
+
     def objects(self) -> set[str]:
-        snapshots = [self.head, *(version.snapshot for version in self.versions)]
-        held = {name for s in snapshots for name in (s.state, s.rows, *s.uses) if name}
+        held = {name for s in self.snapshots for name in (s.state, s.rows, *s.uses) if name}
         return held | {version.projection for version in self.versions}
 
 
@@ -117,12 +107,14 @@ class Objects:
     """The immutable values of a model."""
 
     folder: Folder
+    #: Those that this process has written since its last commit.
+    uncommitted: set[str] = field(default_factory=set, compare=False)
 
     def group(self, name: str) -> Group:
         return Group(self.folder, f"objects/{name}")
 
     def write(self, value: object) -> str:
-        name = new_id()
+        self.uncommitted.add(name := new_id())
         write_value(self.folder, f"objects/{name}", value)
         return name
 
@@ -176,18 +168,27 @@ class Model:
         self.commit(replace(self.manifest, head=head) if self.manifest else ModelManifest(head))
 
     def draft(self, head: Snapshot, projection: object, summary: dict[str, Any]) -> Version:
-        """The next version, not yet published. Until it is given another, the threshold stays."""
+        """The next version, not yet published."""
         number = (self.manifest.issued if self.manifest else 0) + 1
-        threshold = self.published.threshold if self.published else None
-        return Version(number, now(), head, self.objects.write(projection), summary, threshold)
+        return Version(number, now(), head, self.objects.write(projection), summary)
 
-    def publish(self, version: Version, erased: IdSet = NO_IDS) -> Version:
-        """Older versions that hold `erased` rows go, and all galleries with them."""
+    def publish(
+        self, version: Version, is_doomed: Callable[[Snapshot], bool] | None = None
+    ) -> None:
         older = self.manifest.versions if self.manifest else ()
-        kept = [old for old in older if not old.snapshot.holds(erased)]
-        manifest = ModelManifest(version.snapshot, (*kept, version), version.number, version.number)
-        self.commit(manifest, clear_galleries=len(kept) < len(older))
-        return version
+        kept = (old for old in older if not (is_doomed and is_doomed(old.snapshot)))
+        self.commit(
+            ModelManifest(version.snapshot, (*kept, version), version.number, version.number)
+        )
+
+    def drop(self, is_doomed: Callable[[Snapshot], bool]) -> None:
+        """Delete those versions, and all that no commit refers to. A running fit then stops."""
+        manifest = self.manifest
+        if manifest:
+            kept = tuple(old for old in manifest.versions if not is_doomed(old.snapshot))
+            manifest = replace(manifest, versions=kept)
+        if manifest != self.manifest or self._unused(manifest):
+            self.commit(manifest)
 
     def amend(self, version: Version) -> None:
         """Replace the record of a version."""
@@ -233,9 +234,13 @@ class Model:
 
         def follow(snapshot: Snapshot) -> Snapshot:
             pin, head = snapshot.pin, manifest.head.pin
+            if pin == head:
+                return replace(snapshot, pin=moved)
             if pin is None or head is None or pin.path != head.path:
                 return snapshot
-            pin = replace(pin, path=moved.path, relative_path=moved.relative_path)
+            pin = replace(
+                pin, path=moved.path, relative_path=moved.relative_path, stamp=moved.stamp
+            )
             return replace(snapshot, pin=replace(pin, dataset=moved.dataset, labels=moved.labels))
 
         versions = tuple(
@@ -243,23 +248,28 @@ class Model:
         )
         self.commit(replace(manifest, head=follow(manifest.head), versions=versions))
 
-    def commit(self, manifest: ModelManifest, *, clear_galleries: bool = False) -> None:
+    def commit(self, manifest: ModelManifest | None) -> None:
         # What a rival has written goes too: once this commit is in, the rival can make none.
-        doomed = self._unused(manifest) | ({"galleries"} if clear_galleries else set())
+        doomed, written = self._unused(manifest), set(self.objects.uncommitted)
+        # From here on they may be committed, whatever is raised.
+        self.objects.uncommitted.clear()
         try:
             with deferred():
                 self._commit = self._log.commit(self._commit, manifest, doomed)
         except ConflictError:
+            self.objects.uncommitted.update(written)
+            self.release()
             raise self.conflict() from None
 
-    def _unused(self, manifest: ModelManifest) -> set[str]:
-        used = manifest.objects() | {f"{self._commit.manifest_id}.json"}
-        return {
-            f"{kind}/{name}"
-            for kind in ("objects", "galleries", "manifests")
-            for name in self.folder.list(kind)
-            if name not in used and re.fullmatch(r"[0-9a-f]{32}(\.json)?", name)
-        }
+    def release(self) -> None:
+        """Delete what this writer has not committed."""
+        while self.objects.uncommitted:
+            self.folder.delete(f"objects/{self.objects.uncommitted.pop()}")
+
+    def _unused(self, manifest: ModelManifest | None) -> set[str]:
+        kinds, names = ("objects", "galleries"), manifest.objects() if manifest else ()
+        used = {f"{kind}/{name}" for kind in kinds for name in names}
+        return self._log.unlisted(self._commit, used, *kinds)
 
     def conflict(self) -> ConflictError:
         return ConflictError(

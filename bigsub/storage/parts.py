@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 
 from bigsub.storage.folder import Folder, new_id
 from bigsub.storage.groups import Group, GroupWriter
-from bigsub.storage.manifest import part_key
+from bigsub.storage.manifest import Part, Staged, part_key
 
 #: Hashes are 16 bytes. In a part they are two uint64 columns.
 HASH = np.dtype("S16")
@@ -71,6 +71,11 @@ def as_columns(hashes: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(hashes, HASH).view("<u8").reshape(-1, 2)
 
 
+def contents_of(keys: np.ndarray) -> np.ndarray:
+    """The first half of a key is the hash of the content alone."""
+    return as_columns(keys)[:, 0]
+
+
 def as_hashes(columns: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(columns, "<u8").view(HASH).reshape(-1)
 
@@ -90,6 +95,12 @@ def write_part(folder: Folder, batch: Batch) -> str:
 
 def open_part(folder: Folder, part_id: str) -> Group:
     return Group(folder, part_key(part_id))
+
+
+def hashes_in(folder: Folder, parts: Iterable[Part | Staged], column: str) -> np.ndarray:
+    """The keys or the stamps of all their rows."""
+    columns = (as_hashes(open_part(folder, part.id)[column][:]) for part in parts)
+    return np.concatenate([np.empty(0, HASH), *columns])
 
 
 def read_part(folder: Folder, part_id: str) -> Batch:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,8 +16,9 @@ from bigsub.ids import IdSet
 from bigsub.places import Location
 from bigsub.storage import scattered
 from bigsub.storage.folder import Folder
-from bigsub.storage.manifest import Change, Part, store_log
+from bigsub.storage.manifest import Change, Part, StoreManifest, store_log
 from bigsub.storage.parts import open_part
+from bigsub.storage.pin import Pin
 
 if TYPE_CHECKING:
     import dask.array
@@ -77,9 +79,7 @@ class StoreRows(Dataset):
             raise error
         parts = manifest.live_parts()
         if ids - IdSet.union(held.ids for held in parts):
-            raise ConflictError(
-                f"Images were taken out of {self.folder} while they were read. Run this again."
-            )
+            raise _taken_out(self.folder)
         return replace(self, parts=parts).select(ids)
 
 
@@ -90,9 +90,8 @@ class Store:
     rows: StoreRows
     #: The changes up to this version.
     history: tuple[Change, ...]
-    salt: str
-    #: All changes, including those that came later.
-    changes: tuple[Change, ...]
+    #: Of the latest version when this one was opened.
+    manifest: StoreManifest
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -125,12 +124,26 @@ class Store:
         return len(people - {UNLABELLED})
 
     @property
+    def salt(self) -> str:
+        return self.manifest.salt
+
+    @cached_property
     def erased(self) -> IdSet:
-        return IdSet.union(change.removed for change in self.changes)
+        return self.manifest.forgotten()
+
+    def pin(self, ids: IdSet) -> Pin:
+        latest = self.history[-1]
+        return Pin(self.rows.folder.root, ids, latest.token, store_version=latest.version)
+
+    def check_not_erased(self, ids: IdSet) -> None:
+        """Call it before committing what was made from these rows."""
+        latest = store_log(self.rows.folder).head().manifest
+        if latest and latest.forgotten() & ids:
+            raise _taken_out(self.rows.folder)
 
     def corrections(self, ids: IdSet, after: int = 0) -> list[Change]:
         """The changes that relabelled any of these rows."""
-        return [change for change in self.changes[after:] if change.relabelled & ids]
+        return [change for change in self.manifest.history[after:] if change.relabelled & ids]
 
     def names_of(self, ids: np.ndarray) -> np.ndarray:
         """The names of the rows with these ids, in ascending order of id."""
@@ -155,6 +168,10 @@ class Store:
         )
 
 
+def _taken_out(folder: Folder) -> ConflictError:
+    return ConflictError(f"Images were taken out of {folder} while they were read. Run this again.")
+
+
 def _read_images(rows: StoreRows) -> np.ndarray:
     return np.concatenate(list(rows.column("images")))
 
@@ -172,4 +189,4 @@ def open_store(path: Location, *, version: int | None = None) -> Store:
     parts, end = manifest.live_parts(), max(change.added.stop for change in history)
     ids = IdSet.union(part.ids for part in parts) & IdSet.span(0, end)
     rows = StoreRows(folder, manifest.format, parts, ids).select(ids)
-    return Store(rows, history, manifest.salt, manifest.history)
+    return Store(rows, history, manifest)

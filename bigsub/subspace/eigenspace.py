@@ -22,6 +22,10 @@ class Recipe:
     center: Center = "running"
     half_life: float | None = None
 
+    def emptied(self, space: Eigenspace) -> Eigenspace:
+        """No rows, and nothing of those in `space` but an origin that must stay."""
+        return Eigenspace.empty(len(space.mean)) if self.center == "running" else space.emptied()
+
     def decay(self, age: float | np.ndarray) -> np.ndarray:
         return np.exp2(-np.asarray(age) / (self.half_life or np.inf))
 

@@ -18,6 +18,8 @@ from bigsub.subspace.update import EPS32
 Metric = Literal["euclidean", "cosine"]
 #: Stands for a person or a row where there is none.
 NOBODY = -1
+#: For a probe that may match any image. A person's mean has the digest 0.
+NO_DIGEST = 1
 #: The most distances held at once.
 TILE_ENTRIES = 1 << 21
 PROBE_ROWS = 1024
@@ -149,7 +151,7 @@ class Crowd:
         for row in np.flatnonzero(np.isin(self.digests, probes.digests)).tolist():
             holders.setdefault(int(self.digests[row]), []).append(int(self.people[row]))
         spare = max((len(set(people)) for people in holders.values()), default=0)
-        unseen = Points(probes.features, probes.people, np.ones(len(probes), np.uint64))
+        unseen = Points(probes.features, probes.people, np.full(len(probes), NO_DIGEST, np.uint64))
         found = nearest_people(unseen, [self.means], top + spare, metric)
         for probe, digest in enumerate(probes.digests.tolist()):
             if digest in holders:

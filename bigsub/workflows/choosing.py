@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import difflib
+import hashlib
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from bigsub.dataset import TEXT
+from bigsub.dataset import TEXT, canonical, numbered
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
-from bigsub.places import Location
-from bigsub.sources.names import AMBIGUOUS, NameIndex
+from bigsub.places import Location, absolute
+from bigsub.sources.names import AMBIGUOUS, NameIndex, tails
+from bigsub.storage.erased import Marks
 from bigsub.storage.folder import Folder
 from bigsub.storage.log import kind_of
-from bigsub.storage.manifest import store_log
-from bigsub.storage.parts import open_part
+from bigsub.storage.manifest import Part, Staged, manifest_of
+from bigsub.storage.parts import HASH, Index, contents_of, hashes_in, image_key, open_part
 from bigsub.workflows.job_file import is_job_file, read_job
 
 
@@ -33,6 +36,10 @@ class Choice:
     before: datetime | None = None
     ingests: Sequence[int] = ()
 
+    @property
+    def wanted(self) -> list[str]:
+        return [*map(_as_label, self.labels), *map(_as_name, self.names)]
+
 
 @dataclass(frozen=True)
 class Chosen:
@@ -44,55 +51,135 @@ class Chosen:
     unknown: dict[str, str]
     #: The names of other rows with the same pixels.
     copies: list[str]
+    marks: Marks
+    #: The keys of the rows that are not chosen, and the marks of all that have been erased.
+    spared: np.ndarray
+    erased: Marks
 
 
-def choose(folder: Folder, choice: Choice) -> Chosen:
-    manifest = store_log(folder).head().manifest
-    if manifest is None:
-        raise InputError(f"There is no store at {folder}.")
-    ids = np.concatenate([np.empty(0, int), *(part.ids.array() for part in manifest.parts)])
+class _Rows:
+    """Those of a store, and after them those in the checkpoints of unfinished ingests."""
 
-    def column(name: str) -> np.ndarray:
-        parts = (open_part(folder, part.id)[name][:] for part in manifest.parts)
-        return np.concatenate([np.empty(0, TEXT), *parts])
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.manifest = folder, manifest_of(folder)
+        self.ids = np.concatenate([np.empty(0, int), *(p.ids.array() for p in self.manifest.parts)])
+        self.parts: list[Part | Staged] = [*self.manifest.parts, *self.manifest.staged]
+        self.keys, self.labels = hashes_in(folder, self.parts, "keys"), self._column("labels")
+        #: The version that brought each row, or 0.
+        self.versions = np.zeros(len(self.keys), int)
+        self.versions[: len(self.ids)] = self.manifest.first_versions(self.ids)
 
-    labels, chosen, unknown = column("labels"), np.zeros(len(ids), bool), {}
-    for label in choice.labels:
-        forms = (unicodedata.normalize(form, label) for form in ("NFC", "NFD"))
-        chosen |= (found := np.any([labels == text for text in (label, *forms)], axis=0))
-        if not found.any():
-            unknown[f"the label {label}"] = "".join(
-                difflib.get_close_matches(label, set(labels), 1)
+    @cached_property
+    def names(self) -> np.ndarray:
+        return self._column("names")
+
+    def labelled(self, wanted: Sequence[str], unknown: dict[str, str]) -> np.ndarray:
+        labels, people = numbered(self.labels)
+        numbers: dict[str, list[int]] = {}
+        for number, label in enumerate(labels):
+            numbers.setdefault(canonical(label), []).append(number)
+        for label in (label for label in wanted if canonical(label) not in numbers):
+            # A guess takes a while, and only the first is shown.
+            guess = [] if unknown else difflib.get_close_matches(label, numbers, 1)
+            unknown[_as_label(label)] = "".join(guess)
+        return np.isin(people, [n for label in wanted for n in numbers.get(canonical(label), ())])
+
+    def named(self, wanted: Sequence[str], unknown: dict[str, str]) -> np.ndarray:
+        chosen = np.zeros(len(self.keys), bool)
+        if not wanted:
+            return chosen
+        # A source's own folder is no part of its images' names, but by default it is their label.
+        rows: dict[str, list[int]] = {}
+        for row, (name, label) in enumerate(zip(self.names, self.labels, strict=True)):
+            rows.setdefault(name if "/" in name or not label else f"{label}/{name}", []).append(row)
+        index, paths = NameIndex(rows), list(rows)
+        for name in wanted:
+            at = index.find(name)
+            found = rows[paths[at]] if at >= 0 else []
+            # Folders that the store does not know of may be all that tells its images apart.
+            if not found or name.count("/") > paths[at].count("/"):
+                if (path := Path(name).expanduser()).is_file():
+                    found = self._of_file(path)
+                elif at == AMBIGUOUS or len(found) > 1:
+                    raise InputError(
+                        f"Several images of {self.folder} could be {name}. Give its folder too, "
+                        "or the path of its file."
+                    )
+            if not found:
+                guess = index.find(name.rpartition("/")[2])
+                unknown[_as_name(name)] = paths[guess] if guess >= 0 else ""
+            chosen[found] = True
+        return chosen
+
+    def ingested(self, versions: Sequence[int], before: datetime | None) -> np.ndarray:
+        added = {change.version: change for change in self.manifest.history if change.added}
+        for version in set(versions) - added.keys():
+            raise InputError(
+                f"Version {version} of {self.folder} is no ingest. `bigsub info` lists them."
             )
-    names = column("names") if choice.names else labels[:0]
-    index = NameIndex(dict.fromkeys(names))
-    for name in choice.names:
-        if (at := index.find(name)) == AMBIGUOUS:
-            raise InputError(f"Several images of {folder} are called {name}. Give its folder too.")
-        if at < 0:
-            unknown[f"the name {name}"] = ""
-        else:
-            chosen |= names == list(dict.fromkeys(names))[at]
+        old = [v for v, c in added.items() if before and datetime.fromisoformat(c.time) < before]
+        chosen = np.isin(self.versions, [*old, *versions])
+        for version in versions:
+            chosen[: len(self.ids)] |= np.isin(self.ids, added[version].added.array())
+        return chosen
 
-    added = {change.version: change for change in manifest.history if change.added}
-    for version in set(choice.ingests) - added.keys():
-        raise InputError(f"Version {version} of {folder} is no ingest. `bigsub info` lists them.")
-    before = choice.before
-    old = [
-        v for v, change in added.items() if before and datetime.fromisoformat(change.time) < before
-    ]
-    chosen |= np.isin(manifest.first_versions(ids), [*old, *choice.ingests])
-    for version in choice.ingests:
-        chosen |= np.isin(ids, added[version].added.array())
-
-    copies: list[str] = []
-    if (choice.labels or choice.names) and chosen.any():
-        digests = np.concatenate(
-            [open_part(folder, part.id)["digests"][:] for part in manifest.parts]
+    def chosen(self, mask: np.ndarray, unknown: dict[str, str], *, by_person: bool) -> Chosen:
+        copies, stamps = list[str](), hashes_in(self.folder, self.parts, "stamps")
+        if by_person and mask.any():
+            digests = np.concatenate(
+                [open_part(self.folder, p.id)["digests"][:] for p in self.parts]
+            )
+            is_copy = ~mask & np.isin(digests, digests[mask])
+            copies = self.names[is_copy].tolist() if is_copy.any() else []
+        return Chosen(
+            folder=self.folder,
+            ids=IdSet.of(self.ids[mask[: len(self.ids)]]),
+            people=Counter(self.labels[mask]),
+            unknown=unknown,
+            copies=copies,
+            marks=Marks(contents_of(self.keys[mask]), stamps[mask]),
+            spared=self.keys[~mask],
+            erased=Marks.read(self.folder, self.manifest),
         )
-        is_copy = ~chosen & np.isin(digests, digests[chosen])
-        copies = column("names")[is_copy].tolist() if is_copy.any() else []
-    return Chosen(folder, IdSet.of(ids[chosen]), Counter(labels[chosen]), unknown, copies)
+
+    def _column(self, name: str) -> np.ndarray:
+        columns = (open_part(self.folder, part.id)[name][:] for part in self.parts)
+        return np.concatenate([np.empty(0, TEXT), *columns])
+
+    def _of_file(self, path: Path) -> list[int]:
+        """The rows that have its name and its content."""
+        content, names = (
+            hashlib.sha256(path.read_bytes()).digest(),
+            tails(canonical(absolute(path))),
+        )
+        keys = [image_key(self.manifest.salt, name, content) for name in names]
+        return [row for row in self._by_key.find(np.array(keys, HASH)).tolist() if row >= 0]
+
+    @cached_property
+    def _by_key(self) -> Index:
+        return Index(self.keys)
+
+
+def choose(folder: Folder, choice: Choice, begun: Collection[str] = ()) -> Chosen:
+    """`begun` are those of the labels and names wanted that may have been erased already."""
+    rows, unknown = _Rows(folder), dict[str, str]()
+    mask = rows.labelled(choice.labels, unknown) | rows.named(choice.names, unknown)
+    mask |= rows.ingested(choice.ingests, choice.before)
+    unknown = {wanted: guess for wanted, guess in unknown.items() if wanted not in begun}
+    return rows.chosen(mask, unknown, by_person=bool(choice.wanted))
+
+
+def choose_copied(split: Folder, choice: Choice, above: Sequence[Chosen]) -> Chosen:
+    """In a split of the store `above[0]`: what goes or has gone from that, under any label."""
+    rows, unknown, root = _Rows(split), dict[str, str](), above[0]
+    names = [name for name in choice.names if _as_name(name) in root.unknown]
+    # Rows of later versions can have been readmitted on purpose.
+    copied = root.erased.bar(rows.keys) & (rows.versions <= 1)
+    for chosen in above:
+        copied |= chosen.marks.bar(rows.keys)
+    mask = copied & ~Index(root.spared).holds(rows.keys)
+    mask |= rows.labelled(choice.labels, unknown) | rows.named(names, unknown)
+    return rows.chosen(mask, unknown, by_person=False)
 
 
 def check_known(found: Sequence[Chosen]) -> None:
@@ -126,11 +213,23 @@ def parse_time(given: str | datetime) -> datetime:
     )
 
 
-def choose_in(store: Location, choice: Choice) -> list[Chosen]:
-    """In a store, or in a job's own and its test store."""
+def stores_of(store: Location, choice: Choice) -> list[tuple[Folder, Choice]]:
+    """A store, or a job's own and its test store, each with what is to be chosen there."""
     job = read_job(store) if is_job_file(store) else None
-    found = [choose(Folder.at(job.store if job else store), choice)]
+    manifest_of(own := Folder.at(job.store if job else store))
     if job and job.test and kind_of(test := Folder.at(job.test)):
         # Dates and versions are those of the training store.
-        found.append(choose(test, replace(choice, before=None, ingests=())))
-    return found
+        return [(own, choice), (test, replace(choice, before=None, ingests=()))]
+    return [(own, choice)]
+
+
+def choose_in(store: Location, choice: Choice) -> list[Chosen]:
+    return [choose(*each) for each in stores_of(store, choice)]
+
+
+def _as_label(label: str) -> str:
+    return f"the label {canonical(label)}"
+
+
+def _as_name(name: str) -> str:
+    return f"the name {canonical(name)}"

@@ -12,11 +12,12 @@ from bigsub.errors import InputError
 from bigsub.methods.checks import check_count, check_share
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
-from bigsub.storage.model import Model, Threshold
-from bigsub.subspace.measures import false_accept_threshold
+from bigsub.storage.gallery import Gallery
+from bigsub.storage.model import Model
 from bigsub.workflows.matching import Matcher
 from bigsub.workflows.published import Published
 from bigsub.workflows.scoring import Scores, score
+from bigsub.workflows.thresholds import measured, stranger_distance
 from bigsub.workflows.verification import Verification, verify_pairs
 
 
@@ -65,6 +66,10 @@ def evaluate(
         raise InputError(
             "--false-accept and --pairs find their own thresholds. Leave out --threshold."
         )
+    if pairs is not None and (gallery is not None or classifier is not None):
+        raise InputError(
+            "--pairs compares images with each other. Leave out --gallery and --classifier."
+        )
     published = Published.open(model, version)
     kept, opened = published.version.threshold, published.open_data(data)
     matcher, rows = Matcher.chosen(classifier, metric, kept), published.rows_of(opened)
@@ -77,11 +82,13 @@ def evaluate(
     _check_labels(rows.labels(), opened.path)
     held = published.gallery_data(gallery)
     with compute.runner(rows, held.rows, places=[model]) as runner:
-        known = published.gallery(held, runner, progress)
-        _check_labels(known.labels, "The gallery")
-        scores = score(
-            published.projection, Job(rows, runner, progress=progress), known, matcher, top
-        )
+
+        def against(known: Gallery) -> Scores:
+            _check_labels(known.labels, "The gallery")
+            job = Job(rows, runner, progress=progress)
+            return score(published.projection, job, known, matcher, top)
+
+        scores = published.with_gallery(held, runner, progress, against)
     if scores.accuracy is None:
         raise InputError(
             f"The gallery holds no other image of anyone in {opened.path}, such as "
@@ -91,17 +98,13 @@ def evaluate(
         applies = kept and matcher == Matcher.chosen(None, None, kept)
         threshold = matcher.threshold(threshold, kept if applies else None)
     else:
-        found = stranger_threshold(scores, false_accept, matcher, published.version.number)
-        threshold = found.distance
+        threshold = stranger_distance(scores, false_accept)
         if keep_threshold:
+            own = None if gallery is None else held
+            found = measured(published, scores, false_accept, matcher, opened, own)
             writer = Model(model, writing=True)
             writer.amend(replace(writer.version(found.version), threshold=found))
     return evaluated(scores, threshold, published.version.number)
-
-
-def stranger_threshold(scores: Scores, rate: float, matcher: Matcher, version: int) -> Threshold:
-    distance = false_accept_threshold(scores.matches.distances[scores.strangers, 0], rate)
-    return Threshold(distance, matcher.classifier, matcher.metric, rate, version)
 
 
 def evaluated(scores: Scores, threshold: float | None, version: int) -> Evaluated:

@@ -77,13 +77,9 @@ def fit(
             return preview(fitting.settings, fitting.state, job)
         fitting.learn(job)
         unchanged = fitting.up_to_date()
-        version = unchanged or fitting.publish(fitting.candidate(job).version)
-    if version.threshold and not unchanged:
-        note(
-            f"The threshold for strangers was measured on version {version.threshold.version}. "
-            "Measure it again with `bigsub evaluate --false-accept RATE --keep-threshold`."
+        version = unchanged or fitting.publish(
+            fitting.with_threshold(fitting.candidate(job), runner)
         )
-
     found, asked = version.summary["n_components"], fitting.settings.n_components
     if not unchanged and asked is not None and found < asked:
         note(

@@ -14,7 +14,7 @@ from bigsub.engine.data import Data, OpenStore, open_data
 from bigsub.engine.job import Job
 from bigsub.engine.registry import State, method_named
 from bigsub.engine.runner import Runner
-from bigsub.errors import ClusterError, DamagedError, InputError, TooLittleError
+from bigsub.errors import ClusterError, ConflictError, DamagedError, InputError, TooLittleError
 from bigsub.ids import IdSet
 from bigsub.interrupts import deferred
 from bigsub.methods.discriminant import IcdcaSettings
@@ -23,11 +23,15 @@ from bigsub.methods.supervision import Links
 from bigsub.places import Location, absolute, place
 from bigsub.progress import Progress
 from bigsub.sources.constraints import read_links
+from bigsub.storage.dependents import record_dependent
 from bigsub.storage.gallery import drop_stale_galleries
 from bigsub.storage.groups import checksum
-from bigsub.storage.model import Model, Pin, Snapshot, Version
+from bigsub.storage.model import Model, Snapshot, Version
 from bigsub.storage.pacing import Pacer
+from bigsub.storage.pin import Pin
+from bigsub.storage.store import Store
 from bigsub.workflows.published import Published
+from bigsub.workflows.thresholds import measured_again
 
 
 class Fitting:
@@ -64,9 +68,9 @@ class Fitting:
 
     @property
     def holds_erased(self) -> bool:
-        manifest = self.model.manifest
-        snapshots = [manifest.head, *(v.snapshot for v in manifest.versions)] if manifest else []
-        return any(snapshot.holds(self.data.erased) for snapshot in snapshots)
+        return any(
+            map(self._is_doomed, self.model.manifest.snapshots if self.model.manifest else ())
+        )
 
     def job(
         self,
@@ -78,7 +82,9 @@ class Fitting:
         if refine and isinstance(self.settings, IcdcaSettings):
             raise InputError(f"--refine does not apply to --method {self.method.name}.")
         links = None if constraints is None else self._links(constraints)
-        return Job(self.data.rows, runner, self.model.objects, refine, progress, links)
+        hashes = None if isinstance(self.data, OpenStore) else self.data.row_hashes
+        job = Job(self.data.rows, runner, self.model.objects, refine, progress, links)
+        return replace(job, row_hashes=hashes)
 
     def learn(self, job: Job) -> None:
         """Make the state match the data: drop what has left it, and absorb what is new."""
@@ -87,6 +93,8 @@ class Fitting:
         with self._as_sole_writer():
             if not len(job.data):
                 raise TooLittleError(f"{self.data.path} holds no images.")
+            if isinstance(self.data, OpenStore):
+                record_dependent(self.data.store.rows.folder, "model", self.model.folder.root)
             if (state := self.state) and (gone := state.ids - job.data.ids):
                 self._state, self._saved = learner.without(self.settings, state, gone, job), False
             try:
@@ -102,8 +110,10 @@ class Fitting:
 
     def checkpoint(self) -> None:
         if not self._saved and self._state is not None:
-            with deferred():
-                self.model.checkpoint(self._snapshot())
+            with deferred(), self._as_sole_writer():
+                snapshot = self._snapshot()
+                self._check_not_erased()
+                self.model.checkpoint(snapshot)
 
     def up_to_date(self) -> Version | None:
         """The published version, if a new one would be no different from it or the latest."""
@@ -122,13 +132,25 @@ class Fitting:
         """The version that follows from the state, with the signs of the published one."""
         with self._as_sole_writer():
             old = self._published_projection()
-            new = self.method.learner.finish(self.settings, self.state, replace(job, previous=old))
+            job = replace(job, previous=old, row_hashes=None)
+            new = self.method.learner.finish(self.settings, self.state, job)
             new = with_signs_of(old, new, job.data) if old else new
             version = self.model.draft(self._snapshot(), new, new.summary())
         return Published(self.model.folder, version, new.given(job.data))
 
+    def with_threshold(self, candidate: Published, runner: Runner) -> Version:
+        """The candidate's version, with a threshold of its own if the published one has one."""
+        old = self.model.published.threshold if self.model.published else None
+        with self._as_sole_writer():
+            threshold = old and measured_again(old, candidate, runner)
+        return replace(candidate.version, threshold=threshold)
+
     def publish(self, version: Version) -> Version:
-        return self.model.publish(version, self.data.erased)
+        """Older versions that hold forgotten images go."""
+        with self._as_sole_writer():
+            self._check_not_erased()
+        self.model.publish(version, self._is_doomed)
+        return version
 
     def retreat(self) -> None:
         """Go back to what the published version had learnt."""
@@ -140,7 +162,15 @@ class Fitting:
     def _published_projection(self) -> Projection | None:
         published = self.model.published
         usable = published and published.snapshot.holds(self.data.rows.ids)
-        return Published.of(self.model).projection if usable else None
+        return Published.of(self.model, roughly=True).projection if usable else None
+
+    def _is_doomed(self, snapshot: Snapshot) -> bool:
+        return isinstance(self.data, OpenStore) and holds_forgotten(self.data.store, snapshot)
+
+    def _check_not_erased(self) -> None:
+        """A `forget` that begins after this will find the objects written so far, and commit."""
+        if isinstance(self.data, OpenStore):
+            self.data.store.check_not_erased(self.data.rows.ids)
 
     def _links(self, path: Location) -> Links:
         if self.method.name != "icdca":
@@ -222,8 +252,12 @@ class Fitting:
         """A rival's commit deletes what this writer has not committed, perhaps as it is written."""
         try:
             yield
+        except ConflictError:
+            self.model.release()
+            raise
         except (OSError, DamagedError):
             if self.model.overtaken:
+                self.model.release()
                 raise self.model.conflict() from None
             raise
         except TooLittleError as error:
@@ -231,12 +265,23 @@ class Fitting:
                 raise
             self.model.empty()
             raise TooLittleError(
-                f"{error} The model held forgotten images, and is now empty."
+                f"{error} {self.model.folder} held forgotten images, and is now empty."
             ) from None
 
 
+def holds_forgotten(store: Store, snapshot: Snapshot) -> bool:
+    """Whether it learnt from an erased row, or by a label that may have been erased since."""
+    erasures = [change.version for change in store.manifest.history if change.removed]
+    for pin in filter(store.manifest.continues, snapshot.pins if erasures else ()):
+        corrections = store.corrections(pin.ids, pin.store_version or 0)
+        has_old_label = any(change.version < erasures[-1] for change in corrections)
+        if pin.ids & store.erased or (has_old_label and method_named(snapshot.method).holds_labels):
+            return True
+    return False
+
+
 def _place(pin: Pin) -> tuple[str | None, ...]:
-    return pin.path, pin.relative_path, pin.dataset, pin.labels
+    return pin.path, pin.relative_path, pin.dataset, pin.labels, pin.stamp
 
 
 def _option(setting: str) -> str:

@@ -4,30 +4,59 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
-from bigsub.errors import InputError
-from bigsub.ids import IdSet
+from bigsub.engine.compute import Compute
+from bigsub.errors import InputError, UnfinishedError
 from bigsub.notes import counted, note
-from bigsub.places import Location
+from bigsub.places import Location, absolute
+from bigsub.progress import Progress, silent
 from bigsub.storage import editing
+from bigsub.storage.dependents import record_dependent
+from bigsub.storage.erased import Requests
 from bigsub.storage.folder import Folder
-from bigsub.storage.log import kind_of
-from bigsub.workflows.choosing import Choice, check_known, choose_in, parse_time
+from bigsub.storage.manifest import manifest_of
+from bigsub.workflows.choosing import (
+    Choice,
+    Chosen,
+    check_known,
+    choose,
+    choose_copied,
+    parse_time,
+    stores_of,
+)
 from bigsub.workflows.job_file import is_job_file, read_job
+from bigsub.workflows.lineage import Lineage, Problems
+from bigsub.workflows.purging import purge, sweep
 from bigsub.workflows.reading import several
 
 
 @dataclass(frozen=True)
 class Forgotten:
-    #: In all, of each label, and in each store.
+    #: In all, of each label, and in each store. An image counts once for each store that held it.
     removed: int
     labels: dict[str, int]
     stores: dict[str, int]
-    #: A job's reports, which show faces and names.
+    #: The models of those stores; and once it is done, only those that had to change.
+    models: list[str]
+    #: Jobs' reports and metrics, which show faces and names.
     deleted: list[str]
+    #: Stores, models and job files on record that are no longer where they were.
+    missing: list[str]
+
+
+@dataclass(frozen=True)
+class _Erasure:
+    """What is to go from one store and from those split from it."""
+
+    choice: Choice
+    lineage: Lineage
+    chosen: list[Chosen]
+    requests: Requests
 
 
 def forget(
@@ -38,39 +67,115 @@ def forget(
     before: str | datetime | None = None,
     ingest: int | Sequence[int] = (),
     confirm: Callable[[Forgotten], bool] = lambda _: True,
+    compute: Compute | None = None,
+    progress: Progress = silent,
 ) -> Forgotten:
-    """Erase images from a store, or from all stores of a job file, and keep them out.
+    """Erase images from a store or a job's stores, and from all that was made from those.
 
-    `confirm` is shown what would go. Models are purged by their next fit.
+    `confirm` is shown what would go. If any place cannot be changed, the others still are, and an
+    `UnfinishedError` names it. The same call then goes on from there.
     """
     time = None if before is None else parse_time(before)
     choice = Choice(several(label), several(name), time, list(map(int, several(ingest))))
     if not any(vars(choice).values()):
         raise InputError("Say what to forget: --label, --name, --before or --ingest.")
-    job = read_job(store) if is_job_file(store) else None
-    found = choose_in(store, choice)
+    roots, problems, erasures = stores_of(store, choice), Problems(), list[_Erasure]()
+    if is_job_file(store):
+        job = read_job(store)
+        compute = compute or job.compute
+        record_dependent(roots[0][0], "job", store)
+        record_dependent(roots[0][0], "model", job.model)
+    for root, wanted in roots:
+        if not any(root in erasure.lineage.stores for erasure in erasures):
+            erasures.append(_planned(root, wanted, problems))
+    found = [chosen for erasure in erasures for chosen in erasure.chosen]
     try:
         check_known(found)
     except InputError:
-        # They may be in what a killed ingest or a killed forget has left.
-        for chosen in found:
-            editing.erase(chosen.folder, IdSet())
+        # They may be in what an ingest wrote before it was killed, and never got to list.
+        for root, _ in roots:
+            editing.sweep(root)
         raise
-
-    stores = {str(chosen.folder): len(chosen.ids) for chosen in found}
-    outputs = [job.report, job.metrics] if job and any(stores.values()) else []
-    files = [name for name in outputs if name and Path(name).exists()]
-    people = sum((chosen.people for chosen in found), Counter[str]())
-    result = Forgotten(sum(stores.values()), dict(people), stores, files)
+    result = _foreseen(erasures)
     for chosen in (chosen for chosen in found if chosen.copies):
         copies = counted(len(chosen.copies), "other image")
         note(f"{chosen.folder} keeps {copies} with the same pixels, such as {chosen.copies[0]}.")
+    if not result.removed and not any(erasure.requests.are_open() for erasure in erasures):
+        return replace(result, models=[], deleted=[])
     if result.removed and not confirm(result):
         raise InputError("Nothing was forgotten. To go ahead without being asked, give --yes.")
-    for file in files:
-        Path(file).unlink(missing_ok=True)
-    for chosen in found:
-        editing.erase(chosen.folder, chosen.ids)
-    if job and result.removed and kind_of(model := Folder.at(job.model)):
-        model.delete("galleries")
-    return result
+    for erasure in erasures:
+        erasure.requests.open(choice.wanted)
+    lineages = [_erase(erasure, problems) for erasure in erasures]
+    for file in result.deleted:
+        with problems.at(file):
+            Path(file).unlink(missing_ok=True)
+    purged = _purge(lineages, problems, compute, progress)
+    if problems.by_place:
+        causes = (f"{place}: {cause}" for place, cause in problems.by_place.items())
+        raise UnfinishedError(
+            "The images may still be in these places. See to them, and run this again.\n"
+            + "\n".join(causes)
+        )
+    for erasure in erasures:
+        erasure.requests.close()
+    return replace(result, models=purged)
+
+
+def _planned(root: Folder, choice: Choice, problems: Problems) -> _Erasure:
+    requests = Requests(root, manifest_of(root).salt)
+    # What an unfinished call has erased already is no mistyped name.
+    own = choose(root, choice, begun=requests.among(choice.wanted))
+    return _with_splits(own, choice, requests, problems)
+
+
+def _with_splits(own: Chosen, choice: Choice, requests: Requests, problems: Problems) -> _Erasure:
+    lineage, found = Lineage.of(own.folder, problems), [own]
+    for split in lineage.stores[1:]:
+        with problems.at(split):
+            found.append(choose_copied(split, choice, found))
+    return _Erasure(choice, lineage, found, requests)
+
+
+def _foreseen(erasures: list[_Erasure]) -> Forgotten:
+    found = [chosen for erasure in erasures for chosen in erasure.chosen]
+    lineages = [erasure.lineage for erasure in erasures]
+    stores = {str(chosen.folder): chosen.people.total() for chosen in found}
+    outputs = (name for one in lineages for job in one.jobs for name in (job.report, job.metrics))
+    return Forgotten(
+        removed=sum(stores.values()),
+        labels=dict(sum((chosen.people for chosen in found), Counter[str]())),
+        stores=stores,
+        models=sorted({str(model) for one in lineages for model, _ in one.models}),
+        deleted=sorted({absolute(name) for name in outputs if name and Path(name).exists()}),
+        missing=sorted({path for one in lineages for path in one.missing}),
+    )
+
+
+def _erase(planned: _Erasure, problems: Problems) -> Lineage:
+    own = planned.chosen[0]
+    marks = reduce(or_, (chosen.marks for chosen in planned.chosen), own.erased)
+    editing.erase(own.folder, own.ids, marks)
+    # A split or a fit that begins now cannot take the images. One that began before is on record.
+    erasure = _with_splits(own, planned.choice, planned.requests, problems)
+    for chosen in erasure.chosen[1:]:
+        with problems.at(chosen.folder):
+            editing.erase(chosen.folder, chosen.ids, marks)
+    for folder in erasure.lineage.unborn:
+        with problems.at(folder):
+            editing.sweep(folder)
+    return erasure.lineage
+
+
+def _purge(
+    lineages: list[Lineage], problems: Problems, compute: Compute | None, progress: Progress
+) -> list[str]:
+    purged = set()
+    for reader in (reader for lineage in lineages for reader in lineage.readers):
+        with problems.at(reader):
+            sweep(reader)
+    for model, store in (pair for lineage in lineages for pair in lineage.models):
+        with problems.at(model):
+            if purge(model, store, compute or Compute(), progress):
+                purged.add(str(model))
+    return sorted(purged)

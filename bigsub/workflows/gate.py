@@ -12,12 +12,11 @@ from bigsub.engine.plan import BLOCK_ROWS
 from bigsub.engine.runner import Runner
 from bigsub.ids import IdSet
 from bigsub.methods.pca import PcaSettings, eigenfaces
-from bigsub.storage.gallery import Gallery
 from bigsub.subspace.eigenspace import Eigenspace
 from bigsub.subspace.search import Points, nearest_people
 from bigsub.workflows.job_file import Gate
 from bigsub.workflows.published import Published
-from bigsub.workflows.scoring import Scores, score
+from bigsub.workflows.scoring import Scores
 
 USUAL_MAX_DROP = 0.05
 #: By default a batch may agree with its labels this much less often than held-out images do. New
@@ -54,11 +53,11 @@ class Agreement:
 
 
 def check_batch(
-    gate: Gate, published: Published, gallery: Gallery, batch: Dataset, usual: float, runner: Runner
+    gate: Gate, published: Published, batch: Dataset, usual: float, runner: Runner
 ) -> tuple[Agreement, list[str]]:
     """Whether a batch's labels are believable, given the `usual` accuracy; and if not, why."""
     batch = batch.sampled(MOST_CHECKED_ROWS)
-    scores = score(published.projection, Job(batch, runner), gallery, gate.matcher, 1)
+    scores = published.scores(Job(batch, runner), published.gallery_data(None), gate.matcher)
     known, failures = Agreement.of(scores.right[scores.scored]), []
     by_default = gate.min_agreement is None
     least = KNOWN_SHARE * usual if gate.min_agreement is None else gate.min_agreement

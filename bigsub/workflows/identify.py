@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from bigsub.dataset import pixel_digests
 from bigsub.engine.compute import Compute
 from bigsub.engine.data import Data
 from bigsub.methods.checks import check_count
-from bigsub.notes import counted, note
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
+from bigsub.storage.gallery import Gallery
 from bigsub.subspace.face_space import FaceSpace
 from bigsub.subspace.search import NOBODY
 from bigsub.workflows.matching import Matcher, Searcher
@@ -66,21 +65,18 @@ class Lineup:
     names: Callable[[np.ndarray], np.ndarray]
     face_space: FaceSpace
 
-    def identify(
-        self, probes: list[Probe], top: int, threshold: float | None
-    ) -> tuple[Identified, np.ndarray]:
-        """The answer, and the digests of the probes."""
+    def identify(self, probes: list[Probe], top: int, threshold: float | None) -> Identified:
         check_count("--top", top)
         version, projection = self.published.version, self.published.projection
         threshold = self.searcher.matcher.threshold(threshold, version.threshold)
         if not probes:
-            return Identified([], version.number, threshold), np.empty(0, np.uint64)
+            return Identified([], version.number, threshold)
         blocks = (
-            (projection.apply(block), pixel_digests(block), self.face_space.doubts(block))
+            (projection.apply(block), self.face_space.doubts(block))
             for block in probe_blocks(probes, self.published.format)
         )
-        features, digests, doubts = map(np.concatenate, zip(*blocks, strict=True))
-        found = self.searcher.match(features, digests, top)
+        features, doubts = map(np.concatenate, zip(*blocks, strict=True))
+        found = self.searcher.match(features, top)
         rows = np.unique(found.rows[found.rows != NOBODY])
         names = dict(zip(rows.tolist(), self.names(rows), strict=True))
 
@@ -95,7 +91,7 @@ class Lineup:
             ]
 
         results = [Identity(p.name, matches(n), bool(doubts[n])) for n, p in enumerate(probes)]
-        return Identified(results, version.number, threshold), digests
+        return Identified(results, version.number, threshold)
 
 
 def identify(
@@ -112,17 +108,15 @@ def identify(
     compute: Compute | None = None,
     progress: Progress = silent,
 ) -> Identified:
-    """The `top` nearest people within `threshold` for each image. None is matched with itself."""
+    """The `top` nearest people within `threshold` for each image."""
     published = Published.open(model, version)
     matcher = Matcher.chosen(classifier, metric, published.version.threshold)
     probes, held = as_probes(images, published.format, align), published.gallery_data(gallery)
-    with (compute or Compute()).runner(held.rows) as runner:
-        known = published.gallery(held, runner, progress)
+
+    def answer(known: Gallery) -> Identified:
         searcher = Searcher(matcher, known, len(known.labels))
         lineup = Lineup(published, searcher, known.labels, known.names, known.face_space)
-        answer, digests = lineup.identify(probes, top, threshold)
-    if own := int(np.isin(digests, known.digests).sum()):
-        note(
-            f"{counted(own, 'image is', 'images are')} in the gallery, and not matched with itself."
-        )
-    return answer
+        return lineup.identify(probes, top, threshold)
+
+    with (compute or Compute()).runner(held.rows) as runner:
+        return published.with_gallery(held, runner, progress, answer)

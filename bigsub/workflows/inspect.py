@@ -5,8 +5,10 @@ from typing import Any
 
 from bigsub.errors import DamagedError, InputError
 from bigsub.ids import IdSet
+from bigsub.notes import note
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
+from bigsub.storage.dependents import dependents
 from bigsub.storage.folder import Folder
 from bigsub.storage.groups import Group
 from bigsub.storage.log import kind_of, verify_records
@@ -71,6 +73,9 @@ def verify(path: Location, *, progress: Progress = silent) -> Verified:
     folder = Folder.at(path)
     kind = _kind(folder)
     verify_records(folder)
+    if kind == "store":
+        dependents(folder)
+    _check_forgetting(folder, kind)
     keys, problems = sorted(_keys(folder, kind)), {}
     for done, key in enumerate(keys):
         progress("verify", done, len(keys))
@@ -83,6 +88,16 @@ def verify(path: Location, *, progress: Progress = silent) -> Verified:
     if problems and (damaged := sorted(problems.keys() & _keys(folder, kind))):
         raise DamagedError("\n".join(problems[key] for key in damaged))
     return Verified(kind, len(keys), folder.size())
+
+
+def _check_forgetting(folder: Folder, kind: str) -> None:
+    """What a killed writer has condemned may hold a forgotten person, and is safe to delete."""
+    if folder.is_writable():
+        store_log(folder).head_for_writing() if kind == "store" else Model(
+            folder.root, writing=True
+        )
+    if folder.list("forgetting"):
+        note(f"A `bigsub forget` on {folder} has not finished. Run it again.")
 
 
 def _kind(folder: Folder) -> str:
@@ -135,7 +150,8 @@ def _store_info(folder: Folder, version: int | None) -> StoreInfo:
 def _model_info(folder: Folder, number: int | None) -> ModelInfo:
     model = Model(folder.root)
     manifest = model.manifest
-    assert manifest is not None
+    if manifest is None:
+        raise InputError(f"There is no model at {folder}. Make one with `bigsub fit`.")
     version = model.published if number is None else model.version(number)
     snapshot = version.snapshot if version else manifest.head
     ahead = manifest.head.state not in (None, *(kept.snapshot.state for kept in manifest.versions))

@@ -12,7 +12,7 @@ import numpy as np
 from bigsub.errors import InputError
 from bigsub.methods.checks import check_choice
 from bigsub.storage.model import Threshold
-from bigsub.subspace.search import NOBODY, Crowd, Matches, Metric, Points, nearest_people
+from bigsub.subspace.search import NO_DIGEST, NOBODY, Crowd, Matches, Metric, Points, nearest_people
 
 Classifier = Literal["neighbor", "mean"]
 
@@ -52,7 +52,9 @@ class Searcher:
     gallery: Iterable[Points]
     n_people: int
 
-    def match(self, features: np.ndarray, digests: np.ndarray, top: int) -> Matches:
+    def match(self, features: np.ndarray, top: int, digests: np.ndarray | None = None) -> Matches:
+        """Given the probes' `digests`, none is matched with its own pixels."""
+        digests = np.full(len(features), NO_DIGEST, np.uint64) if digests is None else digests
         probes = Points(features, np.full(len(features), NOBODY), digests)
         top, metric = min(top, self.n_people), self.matcher.metric
         if self.matcher.classifier == "mean":

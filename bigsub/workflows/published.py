@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import tempfile
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from bigsub.dataset import Dataset, ImageFormat
 from bigsub.engine.data import Data, Opened, OpenStore, open_data, open_pinned
@@ -12,15 +14,27 @@ from bigsub.engine.project import project
 from bigsub.engine.registry import method_named
 from bigsub.engine.retained import retained_rows
 from bigsub.engine.runner import Runner
-from bigsub.errors import DamagedError, InputError
+from bigsub.errors import DamagedError, InputError, StorageError
 from bigsub.methods.projection import Projection
 from bigsub.places import Location
 from bigsub.progress import Progress
 from bigsub.sources.conform import conformed
 from bigsub.storage.folder import Folder
-from bigsub.storage.gallery import Gallery, find_gallery, gallery_key, record_source, write_gallery
-from bigsub.storage.groups import checksum
+from bigsub.storage.gallery import (
+    Gallery,
+    Projected,
+    find_gallery,
+    gallery_key,
+    keep_gallery,
+    write_gallery,
+)
+from bigsub.storage.groups import Group, checksum
+from bigsub.storage.memory import MemoryFolder
 from bigsub.storage.model import Model, Version
+from bigsub.workflows.matching import Matcher
+from bigsub.workflows.scoring import Scores, score
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -34,12 +48,13 @@ class Published:
         return cls.of(Model(location), number)
 
     @classmethod
-    def of(cls, model: Model, number: int | None = None) -> Published:
+    def of(cls, model: Model, number: int | None = None, *, roughly: bool = False) -> Published:
         version = model.version(number)
         kind = method_named(version.snapshot.method).projection
         projection: Projection = model.objects.read(version.projection, kind)
         if projection.needs:
-            projection = projection.given(retained_rows(model, version.snapshot, projection.needs))
+            training = retained_rows(model, version.snapshot, projection.needs)
+            projection = projection.roughly(training) if roughly else projection.given(training)
         return cls(model.folder, version, projection)
 
     @property
@@ -66,22 +81,34 @@ class Published:
             )
         return opened
 
-    def gallery(self, opened: Opened, runner: Runner, progress: Progress) -> Gallery:
-        """The features of those rows: projected once, then kept."""
-        # A kernel model's features change when some of its images are forgotten.
+    def scores(self, test: Job, gallery: Opened, matcher: Matcher, top: int = 1) -> Scores:
+        """How the labelled images of `test` fare against those of `gallery`."""
+
+        def use(known: Gallery) -> Scores:
+            return score(self.projection, test, known, matcher, top)
+
+        return self.with_gallery(gallery, test.runner, test.progress, use)
+
+    def with_gallery(
+        self, opened: Opened, runner: Runner, progress: Progress, use: Callable[[Gallery], Result]
+    ) -> Result:
+        """What `use` makes of the features of those rows, which are projected once and then kept.
+
+        They are only a cache: it can be damaged, evicted during use, or impossible to write.
+        """
+        rows, store = self.rows_of(opened), opened.store if isinstance(opened, OpenStore) else None
         identity = checksum(f"{opened.identity()} {self.projection.needs}".encode())
         key, folder = gallery_key(self.version.projection, identity), self.folder
-        if found := find_gallery(folder, key):
-            try:
-                return found.loaded()
-            except DamagedError:
-                if folder.is_writable():
-                    folder.delete(key)
-        if not folder.is_writable():
-            folder = Folder.at(runner.enter_context(tempfile.TemporaryDirectory()))
-        if isinstance(opened, OpenStore):
-            record_source(folder, key, opened.store)
-        rows = self.rows_of(opened)
-        job = Job(rows, runner, progress=progress)
-        runs = project(self.projection, job, stage="gallery", digests=True)
-        return write_gallery(folder, key, rows, ((run.values, run.digests) for run in runs))
+
+        def projected() -> Projected:
+            job = Job(rows, runner, progress=progress)
+            for run in project(self.projection, job, stage="gallery", digests=True):
+                yield run.values, run.digests
+
+        with suppress(DamagedError, OSError, StorageError):
+            if found := find_gallery(folder, key):
+                with suppress(DamagedError):
+                    return use(found)
+                folder.delete(key)
+            return use(keep_gallery(folder, key, rows, projected(), store))
+        return use(write_gallery(Group(MemoryFolder(), "gallery"), rows, projected()))

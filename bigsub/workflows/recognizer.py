@@ -19,6 +19,7 @@ from bigsub.errors import BigsubError, InputError
 from bigsub.notes import note
 from bigsub.places import Location
 from bigsub.progress import silent
+from bigsub.storage.gallery import Gallery
 from bigsub.storage.manifest import store_log
 from bigsub.storage.model import Model
 from bigsub.storage.store import open_store
@@ -91,7 +92,7 @@ class Recognizer:
         """Of one image or several: paths, the bytes of files, Pillow images or arrays."""
         lineup = self._current()
         probes = as_probes(images, lineup.published.format, align)
-        return lineup.identify(probes, top, self._threshold if threshold is None else threshold)[0]
+        return lineup.identify(probes, top, self._threshold if threshold is None else threshold)
 
     def enroll(self, images: Any, label: Any, *, align: Location | None = None) -> None:
         """Add images of one person to the gallery, for as long as this object lives."""
@@ -161,11 +162,14 @@ class Recognizer:
             published = replace(published, projection=published.projection.given(training))
         matcher = Matcher.chosen(*self._choices, published.version.threshold)
         matcher.threshold(self._threshold, published.version.threshold)
-        with self._compute.runner(data.rows) as runner:
-            known = published.gallery(data, runner, silent)
+
+        def in_memory(known: Gallery) -> Lineup:
             names, blocks = known.names(np.arange(len(known.people))), known.in_memory()
             searcher = Searcher(matcher, blocks, len(known.labels))
-            base = Lineup(published, searcher, known.labels, names.__getitem__, known.face_space)
+            return Lineup(published, searcher, known.labels, names.__getitem__, known.face_space)
+
+        with self._compute.runner(data.rows) as runner:
+            base = published.with_gallery(data, runner, silent, in_memory)
         return _Held(model, data, watch, base, self._completed(base))
 
     def _completed(self, base: Lineup) -> Lineup:

@@ -28,7 +28,7 @@ from bigsub.storage.model import Model
 from bigsub.workflows.matching import Matcher
 from bigsub.workflows.outputs import check_output, replacing
 from bigsub.workflows.published import Published
-from bigsub.workflows.scoring import Scores, score
+from bigsub.workflows.scoring import Scores
 
 METHOD_NAMES = {
     "pca": "Eigenfaces",
@@ -183,17 +183,12 @@ class _Study:
         )
 
     def _scores(self, published: Published, test: Dataset, top: int) -> Scores:
-        gallery = published.gallery(published.gallery_data(None), self.runner, self.progress)
-        matcher = Matcher.chosen(None, None, published.version.threshold)
         # By nearest image, so that a mistake has one to show.
-        matcher = Matcher("neighbor", matcher.metric)
-        return score(
-            published.projection,
-            Job(test, self.runner, progress=self.progress),
-            gallery,
-            matcher,
-            top,
+        matcher = Matcher(
+            "neighbor", Matcher.chosen(None, None, published.version.threshold).metric
         )
+        job = Job(test, self.runner, progress=self.progress)
+        return published.scores(job, published.gallery_data(None), matcher, top)
 
 
 def _row(data: Dataset, position: int) -> Dataset:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,16 @@ from bigsub.ids import IdSet
 from bigsub.notes import note
 from bigsub.progress import Progress
 from bigsub.storage import editing
-from bigsub.storage.model import Model, Pin
+from bigsub.storage.model import Model, Threshold
+from bigsub.storage.pin import Pin
 from bigsub.storage.store import Store
-from bigsub.workflows.evaluate import stranger_threshold
 from bigsub.workflows.fitting import Fitting
 from bigsub.workflows.gate import check_batch, check_model
 from bigsub.workflows.job_file import JobFile
+from bigsub.workflows.matching import Matcher
 from bigsub.workflows.published import Published
-from bigsub.workflows.scoring import Scores, score
+from bigsub.workflows.scoring import Scores
+from bigsub.workflows.thresholds import measured
 
 SELF_TEST_ROWS = 512
 
@@ -56,12 +59,18 @@ class Retraining:
     _scores: dict[str, Scores] = field(default_factory=dict)
 
     def carry_out(self) -> Outcome:
+        self._catch_up()
+        if self.job.gate.false_accept and not self.outcome.published:
+            self._renew_threshold()
+        return self.outcome
+
+    def _catch_up(self) -> None:
         model = Model(self.job.model, writing=True)
         pin, last = (v.snapshot.pin if v else None for v in (model.published, model.latest))
         old = self.store.rows.ids & pin.ids if pin else IdSet()
         # A rollback stays until something changes. Then what it withdrew faces the gate again.
         if last and last != pin and OpenStore(self.store, self.store.rows).is_as(last):
-            return self.outcome
+            return
         if pin:
             self._correct(old, pin)
         batches = {
@@ -74,7 +83,6 @@ class Retraining:
             batches = self._believable(published, batches)
         if ids := old | IdSet.union(batches.values()):
             self._retrain(self._fitting(ids), batches)
-        return self.outcome
 
     def _correct(self, ids: IdSet, pin: Pin) -> None:
         """An erasure or a corrected label is published whatever it scores."""
@@ -86,16 +94,15 @@ class Retraining:
                 note(str(error))
 
     def _believable(self, published: Published, batches: dict[int, IdSet]) -> dict[int, IdSet]:
-        held = published.gallery_data(None)
-        gallery, gate = published.gallery(held, self.runner, self.progress), self.job.gate
+        held, gate = published.gallery_data(None), self.job.gate
         scores = self._tested(published)
         if scores is None or scores.accuracy is None:
             own = Job(held.rows.sampled(SELF_TEST_ROWS), self.runner)
-            scores = score(published.projection, own, gallery, gate.matcher, 1)
+            scores = published.scores(own, held, gate.matcher)
         passed, counts = {}, np.zeros(2)
         for version, ids in batches.items():
             batch, usual = self.store.rows.select(ids), scores.accuracy or 0.0
-            agreement, failures = check_batch(gate, published, gallery, batch, usual, self.runner)
+            agreement, failures = check_batch(gate, published, batch, usual, self.runner)
             counts += agreement.agreed, agreement.checked
             if failures:
                 self._reject({version: ids}, failures)
@@ -114,19 +121,11 @@ class Retraining:
         if fitting.up_to_date():
             return
         old, new = self._published(), fitting.candidate(job)
-        version, failures = new.version, list[str]()
-        if (scores := self._tested(new, fitting.data)) is not None:
+        failures = list[str]()
+        if (scores := self._tested(new)) is not None:
             outcome.accuracy = scores.accuracy
             before = self._tested(old) if old else None
             outcome.accuracy_drop, failures = check_model(gate, scores, before)
-            if gate.false_accept and not failures and batches is not None:
-                try:
-                    found = stranger_threshold(
-                        scores, gate.false_accept, gate.matcher, version.number
-                    )
-                    version = replace(version, threshold=found)
-                except InputError as error:
-                    note(f"{error} Add strangers to the test store. Any earlier threshold stays.")
         if old:
             added = job.data.select(IdSet.union((batches or {}).values()))
             usual = self._test_rows(old) or old.gallery_data(None).rows
@@ -135,9 +134,39 @@ class Retraining:
             self._reject(batches, failures)
             fitting.retreat()
         else:
+            if gate.false_accept:
+                version = replace(new.version, threshold=self._threshold(new))
+            else:
+                version = fitting.with_threshold(new, self.runner)
             fitting.publish(replace(version, metrics=self._metrics()))
             outcome.failures += failures
             outcome.published = True
+
+    def _threshold(self, model: Published) -> Threshold | None:
+        gate, scores = self.job.gate, self._tested(model)
+        assert gate.false_accept and self._test
+        try:
+            if scores is None:
+                raise InputError("The test store is empty.")
+            return measured(model, scores, gate.false_accept, gate.matcher, self._test)
+        except InputError as error:
+            note(f"{error} Add strangers to the test store. Until then there is no threshold.")
+            return None
+
+    def _renew_threshold(self) -> None:
+        """With no new version, the gate or the test store may still have changed."""
+        model, gate, test = Model(self.job.model, writing=True), self.job.gate, self._test
+        if not (version := model.published) or not test:
+            return
+        old = version.threshold
+        is_alike = old and (old.false_accept, Matcher.chosen(None, None, old)) == (
+            gate.false_accept,
+            gate.matcher,
+        )
+        if is_alike and old and old.test and test.continues(old.test) and test.is_as(old.test):
+            return
+        if (published := self._published()) and (new := self._threshold(published)) != old:
+            model.amend(replace(version, threshold=new))
 
     def _reject(self, batches: dict[int, IdSet], failures: list[str]) -> None:
         change = editing.set_aside(self.store.rows.folder, IdSet.union(batches.values()))
@@ -153,18 +182,21 @@ class Retraining:
         """None also if all of its images have been forgotten."""
         model = Model(self.job.model)
         usable = model.published and model.published.snapshot.holds(self.store.rows.ids)
-        return Published.of(model) if usable else None
+        return Published.of(model, roughly=True) if usable else None
 
     def _test_rows(self, model: Published) -> Dataset | None:
-        return model.rows_of(open_data(self.job.test, may_be_empty=True)) if self.job.test else None
+        return model.rows_of(self._test) if self._test else None
 
-    def _tested(self, model: Published, gallery: Opened | None = None) -> Scores | None:
+    @cached_property
+    def _test(self) -> Opened | None:
+        return open_data(self.job.test, may_be_empty=True) if self.job.test else None
+
+    def _tested(self, model: Published) -> Scores | None:
         if not (rows := self._test_rows(model)):
             return None
         if (name := model.version.projection) not in self._scores:
-            known = model.gallery(gallery or model.gallery_data(None), self.runner, self.progress)
-            job = Job(rows, self.runner, progress=self.progress)
-            self._scores[name] = score(model.projection, job, known, self.job.gate.matcher, 1)
+            job, gallery = Job(rows, self.runner, progress=self.progress), model.gallery_data(None)
+            self._scores[name] = model.scores(job, gallery, self.job.gate.matcher)
         return self._scores[name]
 
     def _metrics(self) -> dict[str, Any]:

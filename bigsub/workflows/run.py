@@ -15,7 +15,9 @@ from bigsub.errors import BigsubError, InputError
 from bigsub.places import Location, is_url, place
 from bigsub.progress import Progress, silent
 from bigsub.storage import editing
+from bigsub.storage.dependents import record_dependent
 from bigsub.storage.folder import Folder
+from bigsub.storage.log import kind_of
 from bigsub.storage.manifest import now
 from bigsub.storage.model import Model
 from bigsub.storage.store import open_store
@@ -23,7 +25,7 @@ from bigsub.workflows.fitting import Fitting
 from bigsub.workflows.ingest import ingest
 from bigsub.workflows.ingest_attempt import Ingested
 from bigsub.workflows.job_file import JobFile, read_job
-from bigsub.workflows.outputs import replacing
+from bigsub.workflows.outputs import check_apart, replacing
 from bigsub.workflows.retraining import Outcome, Retraining
 
 
@@ -39,6 +41,8 @@ class Ran(Outcome):
     version: int | None = None
     n_samples: int = 0
     pruned_versions: int = 0
+    #: What went wrong in the upkeep or the report. All the above holds nonetheless.
+    error: str | None = None
     time: str = ""
     seconds: float = 0.0
 
@@ -46,19 +50,22 @@ class Ran(Outcome):
 def run(job: Location, *, progress: Progress = silent) -> Ran:
     """Carry out a job file. It is safe to run again at any time, also after a kill."""
     started, settings = time.monotonic(), read_job(job)
-    _check(settings)
+    _check(settings, job)
     try:
-        result = replace(_run(settings, progress), time=now())
+        result = replace(_run(settings, job, progress), time=now())
     except (BigsubError, OSError) as error:
         with suppress(OSError):
             _write_metrics(settings, {"status": "error", "error": str(error), "time": now()})
         raise
     result.seconds = time.monotonic() - started
-    _write_metrics(settings, result)
+    try:
+        _write_metrics(settings, result)
+    except OSError as error:
+        result.error = result.error or f"The metrics were not written: {error}."
     return result
 
 
-def _check(job: JobFile) -> None:
+def _check(job: JobFile, file: Location) -> None:
     for name in filter(None, [*job.sources, job.fit.constraints, job.ingest.align]):
         if not place(name).exists():
             raise InputError(f"There is no {name}. Paths in a job file start from its own folder.")
@@ -66,13 +73,16 @@ def _check(job: JobFile) -> None:
         raise InputError("metrics and report must be files on this machine.")
     if job.report and not job.report.lower().endswith((".html", ".htm")):
         raise InputError("The name of the report must end in .html.")
+    inputs = [*job.sources, job.test, job.fit.constraints, job.ingest.align, job.ingest.labels]
+    for output in filter(None, [job.metrics, job.report]):
+        check_apart(Path(output), [file, job.store, job.model, *filter(None, inputs)])
     if job.test and open_data(job.test, may_be_empty=True).path == Folder.at(job.store).root:
         raise InputError("`test` must be another store than the one that is trained on.")
     if Model(job.model, writing=True).manifest:
         Fitting(job.store, job.model, job.fit.method, job.fit.settings)
 
 
-def _run(job: JobFile, progress: Progress) -> Ran:
+def _run(job: JobFile, file: Location, progress: Progress) -> Ran:
     taken: Ingested | None = None
     if job.sources:
         compute = replace(job.compute, slurm=None)
@@ -81,9 +91,11 @@ def _run(job: JobFile, progress: Progress) -> Ran:
     result = Ran()
     if not job.sources or (taken and taken.version):
         store = open_store(job.store)
+        for folder in map(Folder.at, filter(None, [job.store, job.test])):
+            if kind_of(folder):
+                record_dependent(folder, "job", file)
         with job.compute.runner(store.rows, places=[job.model]) as runner:
             result = Ran(**vars(Retraining(job, store, runner, progress).carry_out()))
-        editing.compact(store.rows.folder)
     if taken:
         result.added, result.relabelled = taken.added, taken.relabelled
         result.bad, result.left_for_later = taken.bad, taken.left_for_later
@@ -91,20 +103,31 @@ def _run(job: JobFile, progress: Progress) -> Ran:
         "gate_failed" if result.failures else "published" if result.published else "unchanged"
     )
 
+    if version := Model(job.model).published:
+        result.version, result.n_samples = version.number, version.snapshot.n_samples
+    try:
+        _tidy(job, result)
+    except (BigsubError, OSError) as error:
+        result.error = f"The upkeep or the report failed: {error}"
+    return result
+
+
+def _tidy(job: JobFile, result: Ran) -> None:
+    if kind_of(store := Folder.at(job.store)):
+        editing.compact(store)
     model = Model(job.model, writing=True)
     result.pruned_versions = model.prune(job.keep_versions)
-    if version := model.published:
-        result.version, result.n_samples = version.number, version.snapshot.n_samples
-        if (
-            job.report
-            and version.summary["n_components"]
-            and not _shows(job.report, version.number)
-        ):
-            from bigsub.workflows.report import report
+    version = model.published
+    if (
+        version
+        and job.report
+        and version.summary["n_components"]
+        and not _shows(job.report, version.number)
+    ):
+        from bigsub.workflows.report import report
 
-            compute = replace(job.compute, slurm=None)
-            report(job.model, job.report, test=job.test, overwrite=True, compute=compute)
-    return result
+        compute = replace(job.compute, slurm=None)
+        report(job.model, job.report, test=job.test, overwrite=True, compute=compute)
 
 
 def _shows(report: str, version: int) -> bool:

@@ -59,7 +59,7 @@ def score(projection: Projection, job: Job, gallery: Gallery, matcher: Matcher, 
 
 
 def _match(searcher: Searcher, top: int, run: Features) -> tuple[Matches, np.ndarray]:
-    return searcher.match(run.values, run.digests, top), run.digests
+    return searcher.match(run.values, top, run.digests), run.digests
 
 
 def _enrolled(labels: np.ndarray, digests: np.ndarray, gallery: Gallery) -> np.ndarray:

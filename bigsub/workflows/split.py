@@ -11,7 +11,10 @@ from bigsub.methods.checks import check_count, check_share
 from bigsub.notes import counted, note
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
+from bigsub.storage import editing
 from bigsub.storage.append import Appender
+from bigsub.storage.dependents import record_dependent
+from bigsub.storage.erased import Marks
 from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
 from bigsub.storage.manifest import store_log
@@ -92,12 +95,17 @@ def _copy(source: Store, ids: IdSet, folder: Folder, progress: Progress) -> None
     rows, done = source.rows.select(ids), 0
     job = checksum(f"{source.history[-1].token} {ids}".encode())
     base = store_log(folder).head_for_writing()
-    # With the same salt, the copy knows its images when their source is ingested again.
-    appender = Appender(folder, base, rows.format, job, salt=source.salt)
+    record_dependent(rows.folder, "store", folder.root)
+    appender = Appender(folder, base, rows.format, job, origin=source)
     progress("split", 0, len(ids))
-    for part in rows.parts:
-        batch = read_part(rows.folder, part.id)[part.ids.positions(part.ids & ids).array()]
-        appender.add(batch)
-        done += len(batch)
-        progress("split", done, len(ids))
-    appender.commit(relabel=True)
+    try:
+        for part in rows.parts:
+            batch = read_part(rows.folder, part.id)[part.ids.positions(part.ids & ids).array()]
+            appender.add(batch)
+            done += len(batch)
+            progress("split", done, len(ids))
+        appender.commit(relabel=True)
+    finally:
+        appender.release()
+    # Whom the source has forgotten, the copy keeps out too.
+    editing.erase(folder, IdSet(), Marks.read(rows.folder, source.manifest))

@@ -7,6 +7,7 @@ from bigsub.errors import InputError
 from bigsub.methods.checks import check_count
 from bigsub.places import Location
 from bigsub.storage import editing
+from bigsub.storage.dependents import drop_missing_dependents
 from bigsub.storage.folder import Folder
 from bigsub.storage.gallery import drop_stale_galleries
 from bigsub.storage.log import kind_of
@@ -80,4 +81,5 @@ def clean(path: Location, *, keep: int | None = None) -> Cleaned:
         raise InputError("--keep is for models. A store's old versions take no room.")
     else:
         editing.compact(folder, least=2)
+        drop_missing_dependents(folder)
     return Cleaned(kind, max(before - folder.size(), 0), pruned)

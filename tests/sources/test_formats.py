@@ -222,7 +222,7 @@ def test_alignment_brings_eyes_and_mouth_to_their_places(cli, header, line):
     cli("fit", "store", "model")
     assert "give --align" in cli.error("identify", "model", "in/a.png")
     found = cli("identify", "model", "in/a.png", "--align", "eyes.txt")
-    assert "is in the gallery" in found.err
+    assert "to a.png" in found.out
     Image.new("L", (9, 9)).save("in/c.png")
     assert "c.png cannot be read" in cli.error("ingest", "in", "store", "--align", "eyes.txt")
 

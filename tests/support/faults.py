@@ -32,9 +32,10 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["distributed", "pytest", "bigsub.workflows.demo"])
 
 
-def start(command, *arguments, kill_at=None, **options):
+def start(command, *arguments, kill_at=None, patches=None, **options):
     """Run `bigsub.<command>` in small steps. It dies at its `kill_at`th fsync or hard link."""
-    process = _context.Process(target=_child, args=(command, arguments, options, kill_at))
+    given = command, arguments, options, kill_at, SMALL_STEPS | (patches or {})
+    process = _context.Process(target=_child, args=given)
     process.start()
     return process
 
@@ -53,9 +54,9 @@ def was_killed(command, *arguments, kill_at, **options):
     return status != 0
 
 
-def _child(command, arguments, options, kill_at):
+def _child(command, arguments, options, kill_at, patches):
     patch, events = pytest.MonkeyPatch(), itertools.count(1)
-    for target, value in SMALL_STEPS.items():
+    for target, value in patches.items():
         patch.setattr(target, value)
 
     def fatal(function):

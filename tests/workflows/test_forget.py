@@ -38,7 +38,9 @@ def traces(*folders, rows=ROWS[~KEPT]):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_after_forget_and_fit_the_person_is_nowhere(cli, small_steps, monkeypatch, way):
+def test_after_forget_a_model_is_as_if_it_had_never_met_the_person(
+    cli, small_steps, monkeypatch, way
+):
     monkeypatch.setattr("bigsub.storage.append.PART_ROWS", 200)
     settings = {"n_components": 4, "spare": 12} | WAYS[way]
     store_of("store", ROWS[:500], LABELS[:500])
@@ -50,16 +52,20 @@ def test_after_forget_and_fit_the_person_is_nowhere(cli, small_steps, monkeypatc
     assert traces("store")
     assert traces("model")
 
-    assert cli.json("forget", "store", "--label", SECRET, "--yes")["removed"] == 10
+    read = []
+    assert (
+        bigsub.forget("store", label=SECRET, progress=lambda *step: read.append(step)).removed == 10
+    )
     for answer in (
         recognizer.identify(probe, top=50),
-        bigsub.identify("model", probe, top=50, version=1),
+        bigsub.identify("model", probe, top=50),
     ):
         assert SECRET not in [match.label for match in answer[0].matches]
-    refit = bigsub.fit("store", "model")
     assert not traces("store", "model")
     assert [entry["version"] for entry in bigsub.info("model").history] == [3]
-    assert refit.rows_read < (300 if way in ("pca", "fixed", "fisher", "icdca") else 591)
+    assert max(total for stage, _, total in read if stage == "fit") < (
+        300 if way in ("pca", "fixed", "fisher", "icdca") else 591
+    )
 
     store_of("never", ROWS[KEPT], LABELS[KEPT])
     bigsub.fit("never", "innocent", **settings)
@@ -104,8 +110,7 @@ def test_a_sliding_window_and_then_nothing(cli, monkeypatch):
     assert cli.json("forget", "store", "--before", "2020-05-01", "--yes")["removed"] == 0
     assert cli.json("forget", "store", "--before", "90d", "--yes")["removed"] == 300
     assert cli.json("fit", "store", "model")["n_samples"] == 300
-    cli("forget", "store", "--ingest", 2, "--yes")
-    assert "is now empty" in cli.error("fit", "store", "model")
+    assert "is now empty" in cli("forget", "store", "--ingest", 2, "--yes").err
     assert not list(Path("model/objects").iterdir())
     store_of("store", pixels(20, seed=1), LABELS[:20])
     result = cli.json("fit", "store", "model")
@@ -117,9 +122,8 @@ def test_a_copy_forgets_on_its_own_and_other_galleries_are_purged(cli):
     store_of("known", ROWS[300:], LABELS[300:])
     cli("fit", "a/store", "a/model", "-k", 4)
     bigsub.identify("a/model", ROWS[0], gallery="known")
-    bigsub.forget("known", label=SECRET)
     assert traces("a")
-    cli("fit", "a/store", "a/model")
+    bigsub.forget("known", label=SECRET)
     assert not traces("a")
     shutil.copytree("a", "b")
     bigsub.forget("b/store", label="7")
@@ -164,7 +168,7 @@ def test_a_killed_forget_or_ingest_leaves_nothing_after_the_next(cli):
             break
 
 
-def test_a_job_forgets_everywhere_and_erasure_overrides_its_gate(cli):
+def test_a_job_forgets_everywhere_and_a_correction_overrides_its_gate(cli):
     images, labels = faces(5, 12)
     labels[:12], train = SECRET, np.arange(60) % 12 < 8
     write_images("photos", images[train], labels[train])
@@ -176,7 +180,8 @@ def test_a_job_forgets_everywhere_and_erasure_overrides_its_gate(cli):
     assert cli.json("forget", "out/job.toml", "--label", SECRET, "--yes")["removed"] == 12
     assert not traces("out", rows=images[:12])
     bigsub.relabel("out/test", "p1", label="p2")
+    bigsub.relabel("out/s", "p4", name="p2/0016.png")
     Path("out/job.toml").write_text(job + "[gate]\nmin_accuracy = 0.99\n")
     assert cli.attempt("run", "out/job.toml").status == 3
-    assert (bigsub.info("out/m").version, bigsub.info("out/m").n_samples) == (2, 32)
+    assert (bigsub.info("out/m").version, bigsub.info("out/m").n_samples) == (3, 32)
     assert not traces("out", rows=images[:12])

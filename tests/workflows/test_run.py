@@ -287,3 +287,18 @@ def test_the_example_jobs(cli, name):
     shutil.copy(Path(__file__).parents[2] / f"pipelines/jobs/{name}.toml", "job.toml")
     assert cli.json("run", "job.toml")["n_samples"] == 120
     assert "Spectrum" in Path("report.html").read_text()
+
+
+def test_a_failed_report_does_not_hide_that_the_version_was_published(cli, job):
+    Path(job).write_text('report = "page/report.html"' + JOB)
+    Path("work/page").touch()
+    arrive(2)
+    outcome = cli.attempt("run", job)
+    assert (outcome.status, "Published version 2" in outcome.out) == (1, True)
+    assert "the report failed" in outcome.err
+    metrics = json.loads(Path("work/job.metrics.json").read_text())
+    assert (metrics["status"], metrics["version"], "page" in metrics["error"]) == (
+        "published",
+        2,
+        True,
+    )

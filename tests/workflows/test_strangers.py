@@ -1,6 +1,9 @@
+import errno
 import io
 import itertools
+import shutil
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +15,16 @@ from sklearn.neighbors import NearestNeighbors
 
 import bigsub
 from bigsub import Recognizer
-from tests.support.data import faces, read_table, split_by_person, store_of, write_images
+from bigsub.methods.projection import Linear
+from bigsub.storage.folder import Folder
+from tests.support.data import (
+    faces,
+    file_contents,
+    read_table,
+    split_by_person,
+    store_of,
+    write_images,
+)
 
 IMAGES, LABELS = faces(14, 8)
 KNOWN, TRAIN = np.arange(112) < 72, np.arange(112) % 8 < 5
@@ -56,8 +68,63 @@ def test_a_kept_threshold_turns_strangers_away(cli, model):
     assert (named(), named("--threshold", "inf")) == (4, 40)
     assert "holds for" in cli.error("identify", "model", "strangers", "--metric", "euclidean")
     store_of("train", IMAGES[5:6], LABELS[5:6])
-    assert "measured on version 1" in cli("fit", "train", "model").err
-    assert named() < 10
+    old = cli.json("evaluate", "model", "test")["threshold"]
+    cli("fit", "train", "model")
+    new = cli.json("evaluate", "model", "test", "--false-accept", 0.1)["threshold"]
+    assert old != new == cli.json("evaluate", "model", "test")["threshold"]
+    assert named() == 4
+
+
+def test_no_threshold_outlives_its_features(cli, model, caplog):
+    keep = "evaluate", "model", "test", "--false-accept", 0.1, "--keep-threshold"
+    cli(*keep)
+    bigsub.IncrementalPCA(12, whiten=True).fit(bigsub.open_store("train")).save("model")
+    assert bigsub.identify("model", IMAGES[0]).threshold is None
+    assert "no threshold" in caplog.text
+    cli(*keep)
+    shutil.rmtree("test")
+    store_of("train", IMAGES[5:6], LABELS[5:6])
+    assert "no threshold" in cli("fit", "train", "model").err
+    assert bigsub.identify("model", IMAGES[0]).threshold is None
+
+
+def test_a_jobs_threshold_follows_its_gate_at_once(cli, model):
+    for rate in (0.1, 0.3):
+        job = f'store = "train"\nmodel = "model"\ntest = "test"\n[gate]\nfalse_accept = {rate}\n'
+        Path("job.toml").write_text(job)
+        assert not cli.json("run", "job.toml")["published"]
+        assert cli.json("evaluate", "model", "test")["false_accept_rate"] == rate
+    before = file_contents("model")
+    cli("run", "job.toml")
+    assert file_contents("model") == before
+
+
+@pytest.mark.parametrize("classifier", ["neighbor", "mean"])
+def test_an_image_that_is_known_is_named_as_it_is_labelled(model, classifier):
+    recognizer = Recognizer("model", classifier=classifier)
+    recognizer.enroll([IMAGES[-1]], "new")
+    found = recognizer.identify([IMAGES[-1]])[0].matches[0]
+    assert (found.label, found.distance) == ("new", pytest.approx(0, abs=1e-3))
+    assert bigsub.identify("model", IMAGES[0])[0].matches[0].name.endswith(":0")
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EACCES, errno.EROFS])
+def test_a_gallery_that_cannot_be_kept_is_not_missed(cli, model, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, "No")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "write", refuse)
+        answers = bigsub.identify("model", IMAGES), bigsub.evaluate("model", "test")
+    assert answers == (bigsub.identify("model", IMAGES), bigsub.evaluate("model", "test"))
+
+
+def test_a_gallery_that_is_evicted_during_use_is_made_again(model):
+    expected, apply = bigsub.evaluate("model", "test"), Linear.apply
+    evict = partial(shutil.rmtree, "model/galleries", ignore_errors=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Linear, "apply", lambda *given: evict() or apply(*given))
+        assert bigsub.evaluate("model", "test") == expected
 
 
 def test_a_threshold_holds_for_other_strangers_on_orl(orl):

@@ -1,0 +1,73 @@
+"""A store's list of the places that have taken images from it, so that `forget` can follow them.
+
+It stands outside the commit log: an entry only says where to look, and is checked when it is used.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from bigsub.errors import DamagedError, StorageError
+from bigsub.notes import note
+from bigsub.places import Location, absolute, place
+from bigsub.storage import pin
+from bigsub.storage.folder import Folder
+from bigsub.storage.groups import checksum
+
+Kind = Literal["store", "model", "job"]
+
+
+@dataclass(frozen=True)
+class Dependent:
+    kind: Kind
+    path: str
+    relative_path: str
+
+    def places(self, store: Folder) -> list[str]:
+        return [name for name in pin.places(self.path, self.relative_path, store) if _exists(name)]
+
+
+def record_dependent(store: Folder, kind: Kind, location: Location) -> None:
+    """Call it before anything made from the store's images is written there."""
+    dependent = Dependent(kind, path := absolute(location), pin.relative(path, store))
+    if store.is_file(_key(dependent)):
+        return
+    try:
+        with suppress(FileExistsError):
+            store.create(_key(dependent), msgspec.json.encode(dependent))
+    except (OSError, StorageError):
+        if store.is_writable():
+            raise
+        note(f"{store} is read-only, so `bigsub forget` there will not know of {path}.")
+
+
+def dependents(store: Folder) -> list[Dependent]:
+    found = []
+    for name in sorted(name for name in store.list("dependents") if name.endswith(".json")):
+        content = store.read(key := f"dependents/{name}")
+        if name != f"{checksum(content)}.json":
+            raise DamagedError(f"{key} of {store} is damaged. Restore it from a backup.")
+        found.append(msgspec.json.decode(content, type=Dependent))
+    return found
+
+
+def drop_missing_dependents(store: Folder) -> None:
+    for dependent in dependents(store):
+        if not dependent.places(store):
+            store.delete(_key(dependent))
+
+
+def _key(dependent: Dependent) -> str:
+    return f"dependents/{checksum(msgspec.json.encode(dependent))}.json"
+
+
+def _exists(name: str) -> bool:
+    """What cannot be looked at may well be there."""
+    try:
+        return place(name).exists()
+    except (OSError, StorageError):
+        return True

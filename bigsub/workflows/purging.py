@@ -1,0 +1,100 @@
+"""Taking out of a model all that it has learnt from forgotten images."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from bigsub.engine.compute import Compute
+from bigsub.engine.data import OpenStore
+from bigsub.errors import ConflictError, InputError, TooLittleError
+from bigsub.notes import note
+from bigsub.progress import Progress
+from bigsub.storage.folder import Folder
+from bigsub.storage.model import Model, Snapshot
+from bigsub.storage.store import Store, open_store
+from bigsub.workflows.fitting import Fitting, holds_forgotten
+
+Result = TypeVar("Result")
+
+#: A fit that is under way can get in first, but only until its next checkpoint.
+ATTEMPTS = 3
+
+
+def sweep(model: Folder) -> None:
+    """Delete its galleries, and what any fit has written and not committed."""
+    _insistently(lambda: Model(model.root).drop(lambda _: False))
+    model.delete("galleries")
+
+
+def purge(model: Folder, store: Folder, compute: Compute, progress: Progress) -> bool:
+    """Returns whether the model held any of the store's forgotten images."""
+    return _insistently(lambda: _purge(model, open_store(store.root), compute, progress))
+
+
+def _insistently(write: Callable[[], Result]) -> Result:
+    for _ in range(ATTEMPTS - 1):
+        with suppress(ConflictError):
+            return write()
+    return write()
+
+
+def _purge(folder: Folder, store: Store, compute: Compute, progress: Progress) -> bool:
+    model, is_doomed = Model(folder.root, writing=True), partial(holds_forgotten, store)
+    if model.manifest is None or not any(map(is_doomed, model.manifest.snapshots)):
+        return False
+    head, published = model.manifest.head, model.published
+    try:
+        if published and is_doomed(published.snapshot):
+            _start_from(model, published.snapshot, store)
+            _refit(folder, store, published.snapshot, compute, progress, publish=True)
+        elif is_doomed(head) and published and not _can_be_refitted(head, store):
+            model.checkpoint(published.snapshot)
+        elif is_doomed(head):
+            _refit(folder, store, head, compute, progress, publish=False)
+    except TooLittleError as error:
+        note(str(error))
+    Model(folder.root, writing=True).drop(is_doomed)
+    return True
+
+
+def _can_be_refitted(snapshot: Snapshot, store: Store) -> bool:
+    return bool(snapshot.pin and store.manifest.continues(snapshot.pin) and not snapshot.origins)
+
+
+def _start_from(model: Model, published: Snapshot, store: Store) -> None:
+    """The head stays if it is on the way to the same rows, as after a killed refit."""
+    if not _can_be_refitted(published, store):
+        raise InputError(
+            "It was taught in Python in a way that bigsub cannot repeat. Delete it, or fit a new "
+            "estimator and save that over it."
+        )
+    assert model.manifest and published.pin
+    head = model.manifest.head
+    is_alike = (head.method, head.settings) == (published.method, published.settings)
+    if (
+        not (head.pin and is_alike and _can_be_refitted(head, store))
+        or head.pin.ids - published.pin.ids
+    ):
+        model.checkpoint(published)
+
+
+def _refit(
+    folder: Folder,
+    store: Store,
+    held: Snapshot,
+    compute: Compute,
+    progress: Progress,
+    *,
+    publish: bool,
+) -> None:
+    """On the rows that it held and that are left. New rows are for `fit`, or for a job's gate."""
+    assert held.pin
+    rows = store.rows.select(held.pin.ids & store.rows.ids)
+    fitting = Fitting(OpenStore(store, rows), folder.root, None, {})
+    with compute.runner(rows, places=[folder.root]) as runner:
+        fitting.learn(job := fitting.job(runner, progress))
+        if publish:
+            fitting.publish(fitting.with_threshold(fitting.candidate(job), runner))
+        else:
+            fitting.checkpoint()

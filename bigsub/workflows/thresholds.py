@@ -1,0 +1,53 @@
+"""The threshold for strangers. It holds for one version's features, so each gets its own."""
+
+from bigsub.engine.data import Opened, open_pinned
+from bigsub.engine.job import Job
+from bigsub.engine.runner import Runner
+from bigsub.errors import InputError
+from bigsub.notes import note
+from bigsub.storage.model import Threshold
+from bigsub.subspace.measures import false_accept_threshold
+from bigsub.workflows.matching import Matcher
+from bigsub.workflows.published import Published
+from bigsub.workflows.scoring import Scores
+
+
+def stranger_distance(scores: Scores, rate: float) -> float:
+    return false_accept_threshold(scores.matches.distances[scores.strangers, 0], rate)
+
+
+def measured(
+    model: Published,
+    scores: Scores,
+    rate: float,
+    matcher: Matcher,
+    test: Opened,
+    gallery: Opened | None = None,
+) -> Threshold:
+    """From the `scores` of `test`. With no `gallery`, those are against the training images."""
+    pins = (
+        data.pin(data.rows.ids).seen_from(model.folder) if data else None
+        for data in (test, gallery)
+    )
+    distance, number = stranger_distance(scores, rate), model.version.number
+    return Threshold(distance, matcher.classifier, matcher.metric, rate, number, *pins)
+
+
+def measured_again(old: Threshold, new: Published, runner: Runner) -> Threshold | None:
+    """For a new version, on the same images. None if those are no longer to be had."""
+    try:
+        if old.test is None:
+            raise InputError("The images on which it was measured are not on record.")
+        test, matcher = open_pinned(old.test, new.folder), Matcher.chosen(None, None, old)
+        gallery = open_pinned(old.gallery, new.folder) if old.gallery else None
+        if not len(test.rows) or (gallery and not len(gallery.rows)):
+            raise InputError("The images on which it was measured have been forgotten.")
+        job = Job(new.rows_of(test), runner)
+        scores = new.scores(job, gallery or new.gallery_data(None), matcher)
+        return measured(new, scores, old.false_accept, matcher, test, gallery)
+    except InputError as error:
+        note(
+            f"Version {new.version.number} of {new.folder} has no threshold for strangers. {error} "
+            "Measure one with `bigsub evaluate --false-accept RATE --keep-threshold`."
+        )
+        return None
