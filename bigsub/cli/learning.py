@@ -52,6 +52,11 @@ def demo(directory: str, compute: bigsub.Compute, json: bool) -> None:
     help="By default, a kernel model is exact while it can be.",
 )
 @option("--n-pca", type=int, metavar="N", help="Principal components for fisher. By default, 100.")
+@option(
+    "--units",
+    metavar="auto|shared|own",
+    help="For fisher and icdca: pixels share a unit, a table's columns do not.",
+)
 @option("--constraints", metavar="FILE", help="For icdca: lines of image, image, must or cannot.")
 @flag("--dry-run", help="Print the plan, and do nothing.")
 @options.describing("data")

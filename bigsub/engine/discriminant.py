@@ -19,6 +19,7 @@ from bigsub.methods.shelves import NO_SLOT, Delivery, Page, Shelved, assign, she
 from bigsub.methods.supervision import NO_SET
 from bigsub.storage.model import Objects
 from bigsub.subspace.eigenspace import Eigenspace, Recipe, is_narrow, merge
+from bigsub.subspace.units import rescaled, working_units
 
 __all__ = ["detached", "finish", "learn", "without"]
 
@@ -26,6 +27,7 @@ __all__ = ["detached", "finish", "learn", "without"]
 MOST_DOUBLE_VALUES = 1 << 23
 #: A weight never decays to zero, so that a set's mean stays defined.
 LEAST_WEIGHT = 1e-30
+PILOT_ROWS, PILOT_VALUES = 1024, 1 << 21
 
 
 def learn(settings: IcdcaSettings, state: SetState | None, job: Job) -> Iterator[SetState]:
@@ -39,7 +41,9 @@ def learn(settings: IcdcaSettings, state: SetState | None, job: Job) -> Iterator
         return
     state = _aged(settings, state, len(told.ids) - len(state.ids)).supervised(told)
     state = _cleared(settings, state, _split_slots(state.slots, sets), job)
-    state = state.with_slots(assign(state.slots, sets, state.layout))
+    state = _in_working_units(
+        settings, state.with_slots(assign(state.slots, sets, state.layout)), job
+    )
     yield state
     yield from _absorb_pending(settings, state, job)
 
@@ -69,6 +73,35 @@ def _aged(settings: IcdcaSettings, state: SetState, rows: int) -> SetState:
     weights = np.where(state.weights > 0, (state.weights * factor).clip(LEAST_WEIGHT), 0)
     within = state.within.scaled(factor)
     return replace(state, weights=weights, totals=state.totals * factor, within=within)
+
+
+def _in_working_units(settings: IcdcaSettings, state: SetState, job: Job) -> SetState:
+    """Sw is cut and rounded as it grows. No column may be lost in that because of its unit."""
+    stored, old = job.data.format, state.column_units
+    if settings.units == "shared" or stored.dtype == "uint8" or len(stored.shape) > 1:
+        return state
+    rows = min(PILOT_ROWS, max(PILOT_VALUES // state.width, 16))
+    pending = IdSet.of(state.ids.array()[state.pending])
+    scatter, count = state.within.column_scatter * old**2, state.within.weight
+    if len(pending) > 1:
+        pilot = job.data.select(pending).sampled(rows).read()
+        scatter = scatter + len(pending) * np.subtract(pilot, pilot[0], dtype=np.float64).var(
+            axis=0
+        )
+        count += len(pending)
+    if np.array_equal(units := working_units(scatter / (count or 1), old), old):
+        return state
+
+    def converted(name: str | None) -> str | None:
+        if not (name and (objects := job.objects)):
+            return None
+        return objects.write(rescaled(objects.read(name, Eigenspace), old / units))
+
+    summaries = tuple(map(converted, state.summaries))
+    within = rescaled(state.within, old / units)
+    return replace(
+        state, units=units if (units != 1).any() else None, within=within, summaries=summaries
+    )
 
 
 def _split_slots(slots: np.ndarray, sets: np.ndarray) -> np.ndarray:
@@ -128,7 +161,7 @@ def _absorb_pending(settings: IcdcaSettings, state: SetState, job: Job) -> Itera
     )
     large = n_slots * state.width > MOST_DOUBLE_VALUES
     page_type = np.float32 if large and is_narrow(np.dtype(like.format.dtype)) else np.float64
-    task = partial(shelve, folding, block, job.objects, page_type)
+    task = partial(shelve, folding, block, job.objects, page_type, state.units)
     results = job.runner.map(task, map(partial(delivery, state), shelves), needs)
     done = 0
     job.progress("fit", done, len(pending))

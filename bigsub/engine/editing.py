@@ -51,13 +51,13 @@ def replaced(
     np.subtract.at(totals, slots // state.layout.shelf, old)
     if new is not None:
         np.add.at(totals, slots // state.layout.shelf, new)
-        added = opened.sets.add(new, opened.places, np.ones(len(new)))
+        added = opened.sets.add(new, opened.places, np.ones(len(new))) / state.column_units
         # With room for both for a moment, so that a move cuts nothing off.
         roomy = replace(
             settings.within_folding(state.width).recipe, keep=len(within.basis) + len(new)
         )
         within = absorb(within, added, roomy)
-    within = subtracted(within, opened.sets.remove(old, opened.places))
+    within = subtracted(within, opened.sets.remove(old, opened.places) / state.column_units)
     weights[opened.slots] = opened.sets.weights
     pages = {number: Page(means) for number, means in opened.pages(np.float64).items()}
     return replace(

@@ -33,6 +33,8 @@ class SetState:
     within: Eigenspace
     takes_links: bool
     layout: Layout
+    #: In which `within` and its shares are held, unless they are all 1. Means are as they came.
+    units: np.ndarray | None = None
 
     @classmethod
     def empty(cls, width: int, *, takes_links: bool) -> SetState:
@@ -65,6 +67,10 @@ class SetState:
     @property
     def width(self) -> int:
         return self.totals.shape[1]
+
+    @property
+    def column_units(self) -> np.ndarray:
+        return np.ones(self.width) if self.units is None else self.units
 
     def supervised(self, supervision: Supervision) -> SetState:
         """With an entry for each row of `supervision`, and for no other."""

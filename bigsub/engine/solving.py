@@ -17,9 +17,10 @@ from bigsub.ids import IdSet
 from bigsub.methods.discriminant import Discriminants, IcdcaSettings
 from bigsub.methods.shelves import NO_SLOT, Means
 from bigsub.subspace.axes import largest_entry_signs
-from bigsub.subspace.discriminants import Span, shift_for
+from bigsub.subspace.discriminants import Span, separations, shift_for, shrinkage
 from bigsub.subspace.eigenspace import Eigenspace, absorb, merge
 from bigsub.subspace.sets import Sets, grouped
+from bigsub.subspace.units import are_pictures, own_units, pixel_units, rescaled
 
 #: All cannot-links together weigh as much as this share of all other pairs of rows ...
 CANNOT_SHARE = 0.5
@@ -29,7 +30,10 @@ MOST_CANNOT_WEIGHT = 4
 
 @dataclass(frozen=True)
 class Scatters:
-    """Sw, Sb and the sets' means about `mean`, in the coordinates of `span`."""
+    """Sw, Sb and the sets' means about `mean`, in `units` and then in the coordinates of `span`."""
+
+    units: np.ndarray
+    is_table: bool
 
     span: Span
     within: np.ndarray
@@ -46,8 +50,16 @@ def finish(settings: IcdcaSettings, state: SetState, job: Job) -> Discriminants:
     present = np.flatnonzero((found.sets >= 0) & (state.digests != ABSENT))
     start = job.previous.trace_ratio if isinstance(job.previous, Discriminants) else 0.0
     within = found.within + found.shift * np.eye(len(found.within))
-    rows, ratio = settings.solve(found.between, within, len(found.centres), len(present), start)
-    components = found.span.expand(rows)
+    problem = found.between, within, len(found.centres), len(present)
+    rows, ratio = (
+        settings.solve_whitened(*problem) if found.is_table else settings.solve(*problem, start)
+    )
+    ratios = separations(rows, found.between, within)
+    components = found.span.expand(rows) / found.units
+    if (lacking := min(settings.count(len(found.centres)), state.width) - len(rows)) > 0:
+        # Data of low rank still gives as many features as were asked for. These are always 0.
+        rows, components = (np.pad(some, ((0, lacking), (0, 0))) for some in (rows, components))
+        ratios = np.pad(ratios, (0, lacking))
     signs = largest_entry_signs(components)[:, None]
 
     # A set goes by the first of its rows, and by the first of its labels.
@@ -61,12 +73,13 @@ def finish(settings: IcdcaSettings, state: SetState, job: Job) -> Discriminants:
         components=(components * signs).astype(dtype),
         mean=found.mean,
         trace_ratio=ratio,
-        separations=np.vecdot(rows @ found.between, rows) / np.vecdot(rows @ within, rows),
+        separations=ratios,
         shift=found.shift,
         centres=(found.centres @ (rows * signs).T).astype(dtype),
         labels=labels,
         first_rows=first_rows,
         n_used=len(present),
+        scale=None if (found.units == 1).all() else found.units,
     )
 
 
@@ -90,8 +103,14 @@ def scatters(settings: IcdcaSettings, state: SetState, job: Job) -> Scatters:
         job.objects,
         mean,
         np.ones(len(state.weights)),
+        state.units,
     )
     within = _with_joins(settings, state.within, means, slot_sets, weights)
+    is_table = settings.units == "own" or (settings.units == "auto" and not are_pictures(within))
+    units = _units(settings, within, replace(means, units=None), state, is_table=is_table)
+    means = replace(means, units=None if (units == 1).all() else units)
+    if (factors := state.column_units / units).min() != 1 or factors.max() != 1:
+        within = rescaled(within, factors)
 
     parted = sets[state.supervision.pairs(must=False)]
     parted = np.unique(np.sort(parted[(parted >= 0).all(axis=1)]), axis=0)
@@ -113,9 +132,25 @@ def scatters(settings: IcdcaSettings, state: SetState, job: Job) -> Scatters:
     between = (centres.T * set_weights) @ centres + pull * gaps.T @ gaps
     kept = span.coordinates[: len(within.basis)]
     trace = float(within.column_scatter.sum())
-    shift = shift_for(kept.T @ kept, between, trace, state.width, len(kept))
-    shift = max(shift, settings.least_shift(within))
-    return Scatters(span, kept.T @ kept, between, shift, mean, centres, sets)
+    if is_table and trace > 1e-12 * np.trace(between):
+        freedom = float(weights.sum()) - len(set_weights)
+        shift = shrinkage(kept.T @ kept, trace, int(np.isfinite(units).sum()), max(freedom, 1))
+    else:
+        shift = shift_for(kept.T @ kept, between, trace, state.width, len(kept))
+        shift = max(shift, settings.least_shift(within))
+    return Scatters(units, is_table, span, kept.T @ kept, between, shift, mean, centres, sets)
+
+
+def _units(
+    settings: IcdcaSettings, within: Eigenspace, means: Means, state: SetState, *, is_table: bool
+) -> np.ndarray:
+    """Those in which the problem is solved. `within` is in the state's own."""
+    scatter = within.column_scatter * state.column_units**2
+    if not is_table:
+        return np.ones(state.width) if settings.units == "shared" else pixel_units(scatter)
+    weighted, weight = replace(means, scale=np.sqrt(state.weights)), state.weights.sum()
+    between = sum(np.square(slab).sum(axis=0) for slab in weighted.slabs())
+    return own_units(scatter / weight, between / weight, means.origin**2)
 
 
 def _live_sets(state: SetState) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

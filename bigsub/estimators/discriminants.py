@@ -16,7 +16,7 @@ from bigsub.engine.solving import scatters
 from bigsub.errors import InputError
 from bigsub.estimators.base import fitted_attribute
 from bigsub.estimators.supervised import Supervised
-from bigsub.methods.discriminant import FisherSettings, IcdcaSettings
+from bigsub.methods.discriminant import FisherSettings, IcdcaSettings, Units
 from bigsub.methods.supervision import Links
 
 
@@ -29,7 +29,9 @@ class Fisherfaces(Supervised):
     Parameters
     ----------
     n_components : By default, one fewer than there are classes, and at most `n_pca`.
-    n_pca : Principal components. By default 100, and never more than rows minus classes.
+    n_pca : Principal components. For pictures 100 by default, and never more than rows minus
+        classes. For a table, all by default; they are those of its standardised columns.
+    units : As for `ICDCA`.
     spare, batch_size, half_life : As for `IncrementalPCA`.
 
     Examples
@@ -49,12 +51,14 @@ class Fisherfaces(Supervised):
         spare: int | None = None,
         batch_size: int | None = None,
         half_life: float | None = None,
+        units: Units = "auto",
     ) -> None:
         self.n_components = n_components
         self.n_pca = n_pca
         self.spare = spare
         self.batch_size = batch_size
         self.half_life = half_life
+        self.units = units
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from X alone. A store brings its own labels."""
@@ -66,22 +70,26 @@ class Fisherfaces(Supervised):
 
     def _settings(self, data: Dataset, earlier: FisherSettings | None) -> FisherSettings:
         given = self.n_components, self.spare, self.batch_size, self.half_life, self.n_pca
-        return self._unchanged(FisherSettings(*given), earlier, "block_size")
+        return self._unchanged(FisherSettings(*given, units=self.units), earlier, "block_size")
 
 
 class ICDCA(Supervised):
     """Incremental constrained discriminant analysis, from labels, must-links and cannot-links.
 
-    The orthonormal `components_` maximise `trace_ratio_`, the scatter between sets over that within
-    them plus `shift_`. They are solved when they are needed. None, NaN and -1 stand for no label,
-    unless the only other label is 1 when it comes. Rows with neither label nor link are held, for
-    links to come.
+    `components_` maximise `trace_ratio_`, the scatter between sets over that within them, to whose
+    diagonal `shift_ * scale_**2` is added. For pictures they are orthonormal. For a table they are
+    orthonormal once that scatter is whitened, so features have unit variance within sets.
+
+    They are solved when they are needed. None, NaN and -1 stand for no label, unless the only other
+    label is 1 when it comes. Rows with neither label nor link are held, for links to come.
 
     Parameters
     ----------
     n_components : By default, one fewer than there are sets, and at most 100.
     spare : Sw is carried at rank `n_components + spare`. By default that is at least 200.
     batch_size, half_life : As for `IncrementalPCA`.
+    units : "shared" takes the columns for pixels, and is the paper's plain form. "own" takes them
+        for a table's, each with a unit of its own. "auto" tells which from the data.
 
     Examples
     --------
@@ -103,11 +111,13 @@ class ICDCA(Supervised):
         spare: int | None = None,
         batch_size: int | None = None,
         half_life: float | None = None,
+        units: Units = "auto",
     ) -> None:
         self.n_components = n_components
         self.spare = spare
         self.batch_size = batch_size
         self.half_life = half_life
+        self.units = units
 
     def fit(self, X: Any, y: Any = None, *, must_link: Any = None, cannot_link: Any = None) -> Self:
         """Learn from X alone. Links are pairs of row numbers."""
@@ -138,11 +148,13 @@ class ICDCA(Supervised):
         learnt = self._fitted()
         with ambient_runner(None) as runner:
             found = scatters(learnt.settings, learnt.state, Job(learnt.retained, runner))
-        axes = found.span.expand(np.eye(len(found.within)))
+        axes = found.span.expand(np.eye(len(found.within))) * np.nan_to_num(found.units, posinf=0)
         return axes.T @ found.within @ axes, axes.T @ found.between @ axes
 
     def _settings(self, data: Dataset, earlier: IcdcaSettings | None) -> IcdcaSettings:
-        settings = IcdcaSettings(self.n_components, self.spare, self.batch_size, self.half_life)
+        settings = IcdcaSettings(
+            self.n_components, self.spare, self.batch_size, self.half_life, units=self.units
+        )
         return self._unchanged(settings, earlier, "block_size")
 
     def _replace(self, X_old: Any, X_new: Any, y: Any) -> Self:

@@ -60,6 +60,12 @@ class Supervised(ClassifierMixin, Incremental):
     mean_ = fitted_attribute(lambda learnt: learnt.projection.mean)
 
     @property
+    def scale_(self) -> np.ndarray:
+        """Each column's unit: 1 for pixels, and infinite for a table's column that is constant."""
+        scale = self._fitted().projection.scale
+        return np.ones(self.n_features_in_) if scale is None else scale
+
+    @property
     def classes_(self) -> np.ndarray:
         state = self._fitted().state
         texts = state.supervision.classes[

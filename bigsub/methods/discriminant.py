@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 
-from bigsub.methods.checks import check_count
+from bigsub.methods.checks import check_choice, check_count
 from bigsub.methods.folding import Folding, check_folding, components_carried
 from bigsub.methods.projection import Linear
-from bigsub.subspace.discriminants import fisher, ratio_of, trace_ratio
+from bigsub.subspace.discriminants import fisher, ratio_of, separations, trace_ratio
 from bigsub.subspace.eigenspace import Eigenspace, Recipe
 
 MOST_DEFAULT_COMPONENTS = 100
 LEAST_WITHIN_RANK = 200
+#: The trace ratio can be raised by directions in which nothing varies, as in a blank background. It
+#: has been if its usual component reaches less than this share of it. On faces that is about half.
+LEAST_SEPARATION = 0.2
+
+Units = Literal["auto", "shared", "own"]
 
 
 @dataclass(frozen=True)
@@ -26,9 +31,12 @@ class IcdcaSettings:
     spare: int | None = None
     block_size: int | None = None
     half_life: float | None = None
+    #: Whether the columns share a unit, as pixels do and the papers assume, or each has its own.
+    units: Units = field(default="auto", kw_only=True)
 
     def __post_init__(self) -> None:
         check_folding(self)
+        check_choice("units", self.units, get_args(Units))
 
     @property
     def rank(self) -> int:
@@ -56,8 +64,21 @@ class IcdcaSettings:
         self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int, start: float
     ) -> tuple[np.ndarray, float]:
         """The components, in the coordinates of the scatters, and their trace ratio."""
-        k = self.n_components or min(n_sets - 1, MOST_DEFAULT_COMPONENTS)
-        return trace_ratio(between, within, k, start)
+        rows, ratio = trace_ratio(between, within, self.count(n_sets), start)
+        telling = np.sort(separations(rows, between, within))[::-1][: n_sets - 1]
+        if self.units == "auto" and np.median(telling) < LEAST_SEPARATION * ratio:
+            return self.solve_whitened(between, within, n_sets, n_rows)
+        return rows, ratio
+
+    def solve_whitened(
+        self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int
+    ) -> tuple[np.ndarray, float]:
+        """The same where Sw is the identity, which no choice of units can change."""
+        return _lda(between, within, len(within), self.count(n_sets), n_rows)
+
+    def count(self, n_sets: int) -> int:
+        """How many components are wanted."""
+        return self.n_components or min(n_sets - 1, MOST_DEFAULT_COMPONENTS)
 
     @property
     def _least_within_rank(self) -> int:
@@ -68,11 +89,11 @@ class IcdcaSettings:
 class FisherSettings(IcdcaSettings):
     takes_links: ClassVar[bool] = False
 
-    #: None is 100, or `n_components` if that is more.
+    #: For pictures, None is 100, or `n_components` if that is more. For a table it is all.
     n_pca: int | None = None
 
     def __post_init__(self) -> None:
-        check_folding(self)
+        super().__post_init__()
         check_count("n_pca", self.n_pca)
 
     @property
@@ -87,13 +108,28 @@ class FisherSettings(IcdcaSettings):
     ) -> tuple[np.ndarray, float]:
         # In more than n − c dimensions, Sw is singular.
         n_pca = min(self.rank, max(n_rows - n_sets, n_sets - 1))
-        rows = fisher(between, within, n_pca, min(self.n_components or n_sets, n_sets - 1))
-        return rows * np.sqrt(n_rows), ratio_of(rows, between, within)
+        return _lda(between, within, n_pca, self.count(n_sets), n_rows)
+
+    def solve_whitened(
+        self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int
+    ) -> tuple[np.ndarray, float]:
+        # A table's leading principal components need not be those that tell its classes apart.
+        return _lda(between, within, self.n_pca or len(within), self.count(n_sets), n_rows)
+
+    def count(self, n_sets: int) -> int:
+        return min(self.n_components or self.rank, self.rank, n_sets - 1)
 
     @property
     def _least_within_rank(self) -> int:
         # LDA divides by Sw, so it must be known well beyond the principal components.
         return 3 * self.rank
+
+
+def _lda(
+    between: np.ndarray, within: np.ndarray, n_pca: int, k: int, n_rows: int
+) -> tuple[np.ndarray, float]:
+    rows = fisher(between, within, n_pca, k)
+    return rows * np.sqrt(n_rows), ratio_of(rows, between, within)
 
 
 @dataclass(frozen=True)
@@ -109,6 +145,8 @@ class Discriminants(Linear):
     first_rows: np.ndarray
     #: The rows that belong to a set.
     n_used: int
+    #: Each column's unit, in which `shift` is given. None where they all have the unit 1.
+    scale: np.ndarray | None = None
 
     def orthonormal(self) -> np.ndarray:
         return np.linalg.qr(self.components.T.astype(np.float64))[0].T

@@ -151,7 +151,12 @@ class Shelved:
 
 
 def shelve(
-    folding: Folding, block_rows: int, objects: Objects | None, page_type: type, rows: Delivery
+    folding: Folding,
+    block_rows: int,
+    objects: Objects | None,
+    page_type: type,
+    units: np.ndarray | None,
+    rows: Delivery,
 ) -> Shelved:
     width = rows.format.n_features
     opened = Opened.of(rows.slots, rows.pages, objects, width)
@@ -165,7 +170,8 @@ def shelve(
         for number, block in enumerate(rows.blocks(block_rows)):
             part = slice(number * block_rows, (number + 1) * block_rows)
             digests.append(pixel_digests(block))
-            yield sets.add(block, opened.places[part], rows.row_weights[part]).astype(dtype)
+            added = sets.add(block, opened.places[part], rows.row_weights[part])
+            yield (added if units is None else added / units).astype(dtype)
 
     blocks = reblock(scatter_rows(), block_rows)
     within = folding.absorb_rows(Eigenspace.empty(width), blocks, block_rows, rows)
@@ -175,7 +181,7 @@ def shelve(
 
 @dataclass(frozen=True)
 class Means(Dataset):
-    """The means of the slots `ids`, less `origin`, each times its entry in `scale`."""
+    """The means of the slots `ids`, less `origin`, in `units`, each times its entry in `scale`."""
 
     format: ImageFormat
     ids: IdSet
@@ -184,6 +190,7 @@ class Means(Dataset):
     objects: Objects | None
     origin: np.ndarray
     scale: np.ndarray
+    units: np.ndarray | None = None
 
     def select(self, ids: IdSet) -> Means:
         return replace(self, ids=ids)
@@ -193,7 +200,8 @@ class Means(Dataset):
         size = self.layout.page
         for some in np.split(slots, np.flatnonzero(np.diff(slots // size)) + 1):
             means = self.pages[some[0] // size].read(self.objects, width)[some % size]
-            yield ((means - self.origin) * self.scale[some, None]).astype(self.format.dtype)
+            means = (means - self.origin) * self.scale[some, None]
+            yield (means if self.units is None else means / self.units).astype(self.format.dtype)
 
     def labels(self) -> np.ndarray:
         raise NotImplementedError("a slot has no label")

@@ -12,6 +12,8 @@ from bigsub.subspace import lapack
 #: data so few columns, which may each have a scale of their own.
 LEAST_SHIFT = 0.1
 FEW_COLUMNS = 64
+AMPLE_ROWS_A_COLUMN = 4
+MOST_SHRINKAGE = 0.99
 MOST_NEWTON_STEPS = 100
 
 
@@ -56,6 +58,24 @@ def shift_for(
     return max(dropped, LEAST_SHIFT * (trace if trace > 1e-12 * total else total) / width)
 
 
+def shrinkage(within: np.ndarray, trace: float, width: int, freedom: float) -> float:
+    """The shift of Sw for columns in their own units, with `freedom` rows more than sets.
+
+    A whole and well measured Sw gets none. Any other gets the oracle approximating shrinkage (Chen,
+    Wiesel, Eldar and Hero 2010), and also what was cut off, spread over the remaining directions.
+    """
+    values = lapack.eigenvalues(within)
+    rank, missing = int(np.sum(values > 1e-9 * values[0])), trace - float(values.sum())
+    is_whole = missing <= 1e-6 * trace
+    if is_whole and rank == len(within) and freedom >= AMPLE_ROWS_A_COLUMN * rank:
+        return 0.0
+    spread = 0.0 if is_whole else missing / max(width - rank, 1)
+    squares = float(values @ values) + spread * missing
+    excess = (freedom + 1) * (squares - trace**2 / width)
+    share = min((squares + trace**2) / excess, MOST_SHRINKAGE) if excess > 0 else MOST_SHRINKAGE
+    return spread + max(share / (1 - share), LEAST_SHIFT) * trace / width
+
+
 def trace_ratio(
     between: np.ndarray, within: np.ndarray, k: int, start: float = 0.0
 ) -> tuple[np.ndarray, float]:
@@ -75,6 +95,11 @@ def trace_ratio(
 
 def ratio_of(rows: np.ndarray, between: np.ndarray, within: np.ndarray) -> float:
     return float(np.vdot(rows @ between, rows) / np.vdot(rows @ within, rows))
+
+
+def separations(rows: np.ndarray, between: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """The same ratio for each row alone."""
+    return np.vecdot(rows @ between, rows) / np.vecdot(rows @ within, rows)
 
 
 def fisher(between: np.ndarray, within: np.ndarray, n_pca: int, k: int) -> np.ndarray:

@@ -44,6 +44,7 @@ def fit(
     degree: int | None = None,
     landmarks: int | str | None = None,
     n_pca: int | None = None,
+    units: str | None = None,
     constraints: Location | None = None,
     refine: int = 0,
     dry_run: bool = False,
@@ -69,6 +70,7 @@ def fit(
         "degree": degree,
         "landmarks": landmarks,
         "n_pca": n_pca,
+        "units": units,
     }
     fitting = Fitting(data, model, method or ("icdca" if constraints else None), given)
     with (compute or Compute()).runner(fitting.data.rows, places=[model]) as runner:

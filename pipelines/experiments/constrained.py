@@ -56,7 +56,7 @@ def experiment(data: Labelled, k: int, seed: int) -> Results:
     contenders = {
         "batch LDA": Contender(lda, "refit"),
         "sequential LDA": Contender(SequentialLda(k, span)),
-        "ICDCA, no spare": Contender(ICDCA(k, spare=0)),
+        "ICDCA, paper's form": Contender(ICDCA(k, spare=0, units="shared")),
         "ICDCA, our defaults": Contender(ICDCA(k)),
     }
     # The last rows come one at a time, for the time that one takes.

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import eigvalsh
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
@@ -27,10 +28,13 @@ def assert_is_batch(model, rows, sets, weights=None):
     within, between = oracles.scatters(rows, sets, weights)
     size = np.trace(within + between)
     assert_allclose(model.get_scatters(), [within, between], atol=1e-10 * size)
-    shifted, k = within + model.shift_ * np.eye(len(within)), model.n_components_
-    expected = oracles.bisected_trace_ratio(between, shifted, k)
-    assert model.trace_ratio_ == pytest.approx(expected, rel=1e-8)
-    assert_allclose(model.components_ @ model.components_.T, np.eye(k), atol=1e-8)
+    shifted, k = within + model.shift_ * np.diag(model.scale_**2), model.n_components_
+    if model.units == "shared":
+        expected, metric = oracles.bisected_trace_ratio(between, shifted, k), np.eye(len(within))
+    else:
+        expected, metric = eigvalsh(between, shifted)[-k:].mean(), shifted / len(rows)
+    assert model.trace_ratio_ == pytest.approx(expected, rel=1e-6)
+    assert_allclose(model.components_ @ metric @ model.components_.T, np.eye(k), atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -45,12 +49,14 @@ def test_check_estimator(kind):
     steps=st.lists(st.sampled_from(["add", "unlabelled", "remove", "move", "link"]), max_size=12),
     d=st.sampled_from([3, 9, 70]),
     seed=st.integers(0, 999),
+    units=st.sampled_from(["auto", "shared"]),
 )
-def test_any_history_gives_the_batch_answer(steps, d, seed):
+def test_any_history_gives_the_batch_answer(steps, d, seed, units):
     rng = np.random.default_rng(seed)
     # Rows 0 and 1 stay as they are, so that there are always two sets.
     rows, labels = rng.normal(size=(6, d)) + 5, np.array([100, 101, 0, 0, 1, 2])
-    sets, present, model = labels.copy(), np.ones(6, bool), ICDCA().partial_fit(rows, labels)
+    sets, present, model = labels.copy(), np.ones(6, bool), ICDCA(units=units)
+    model.partial_fit(rows, labels)
     for step in steps:
         count, editable = rng.integers(1, 6), np.flatnonzero(present & (labels >= 0))[2:]
         chosen = rng.permutation(editable)[:count]
@@ -101,7 +107,7 @@ def test_a_half_life_follows_classes_that_drift():
 
 def test_fisherfaces_is_pca_then_lda():
     rows, labels = classes(200, 40, 6)
-    ours = fed(Fisherfaces(n_pca=15), rows, labels, 7)
+    ours = fed(Fisherfaces(n_pca=15, units="shared"), rows, labels, 7)
     theirs = make_pipeline(PCA(15), LinearDiscriminantAnalysis()).fit(rows, labels)
     assert_allclose(np.abs(ours.transform(rows)), np.abs(theirs.transform(rows)), atol=1e-7)
     assert ours.score(rows, labels) == 1
