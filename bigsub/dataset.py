@@ -130,7 +130,7 @@ class Dataset(ABC):
             if block.dtype.kind == "f" and not np.isfinite(block).all():
                 row = done + int(np.argmin(np.isfinite(block).all(axis=1)))
                 raise InputError(
-                    f"Row {self.row_number(row)} contains NaN or infinity. "
+                    f"Row {self.row_number(row)} contains NaN, infinity or a masked value. "
                     "Repair or remove it, and try again."
                 )
             done += len(block)
@@ -174,6 +174,13 @@ def take(array: Any, rows: IdSet, slab_rows: int) -> Iterator[np.ndarray]:
             yield array[first:stop][IdSet(tuple(ranges)).array() - first]
 
 
+def unmasked(values: Any) -> Any:
+    """With NaN for whatever a NumPy mask hides."""
+    if not (hasattr(values, "filled") and np.ma.is_masked(values)):
+        return values
+    return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
+
+
 def pixel_digests(rows: np.ndarray) -> np.ndarray:
     """A number for each row that identifies its values, whatever type they are stored in."""
     as_float = (np.ascontiguousarray(row, np.float32) for row in rows)
@@ -194,8 +201,11 @@ def canonical(text: str) -> str:
 
 
 def as_labels(values: Any) -> np.ndarray:
-    """Labels as text. Whole floats, as MATLAB keeps them, lose their ".0"; NaN is no label."""
-    values = np.asarray(values)
+    """Labels as text. Whole floats, as MATLAB keeps them, lose their ".0".
+
+    None, NaN, NA and what is masked are no label.
+    """
+    values = np.asanyarray(values)
     # Equal labels share one string, which matters with a million rows.
     return np.array([sys.intern(_as_label(value)) for value in values.tolist()], TEXT)
 
@@ -208,8 +218,9 @@ def numbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _as_label(value: Any) -> str:
-    if value is None or value != value:
+    # pandas' NA is neither equal to itself nor unequal.
+    if value is None or not isinstance(same := value == value, bool | np.bool_) or not same:
         return UNLABELLED
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+        value = value.decode(errors="backslashreplace")
+    return canonical(str(int(value) if isinstance(value, float) and value.is_integer() else value))

@@ -31,3 +31,14 @@ class ClusterError(BigsubError):
 
 class UnfinishedError(BigsubError):
     """Part of the work is done, and the message names what is not."""
+
+
+class NoImagesError(InputError):
+    """A file of arrays holds none that could be images."""
+
+
+class TooNarrowError(InputError):
+    """A store's type cannot hold some values. The arguments are a message and a type that can."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])

@@ -38,7 +38,7 @@ def stamp(where: Place) -> str:
     """Text that changes when the file, or any file in the folder, does."""
     if not isinstance(where, Path):
         return str([stamp for _, _, stamp, _ in where.files()])
-    files = where.rglob("*") if where.is_dir() else [where]
+    files = where.rglob("*") if where.is_dir() else [where] * where.exists()
     return str(sorted((s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, files)))
 
 

@@ -34,6 +34,7 @@ overwrite = flag("--overwrite", help="Replace OUT if it exists.")
 dataset = option(
     "--dataset", metavar="NAME", help="The array of images, in a file that has several."
 )
+fill_missing = flag("--fill-missing", help="An array's absent chunks are blank, not lost.")
 align = option(
     "--align", metavar="FILE", help="Align by the eye and mouth positions in this table."
 )
@@ -69,12 +70,16 @@ def describing(name: str) -> Decorator:
             help="An array's labels: an array beside it, or a file.",
         )
         @option("--rows", metavar="A:B", help="Use rows A up to, and not including, B.")
+        @fill_missing
         @functools.wraps(command)
-        def run(dataset: str | None, labels: str | None, rows: str | None, **given: Any) -> None:
+        def run(**given: Any) -> None:
+            how = [given.pop(option) for option in ("dataset", "labels", "rows", "fill_missing")]
             if given[name] is not None:
-                given[name] = bigsub.Data(given[name], dataset, labels, rows)
-            elif dataset or labels or rows:
-                raise InputError(f"--dataset, --labels and --rows describe a --{name}. Give one.")
+                given[name] = bigsub.Data(given[name], *how)
+            elif any(how):
+                raise InputError(
+                    f"--dataset, --labels, --rows and --fill-missing describe a --{name}."
+                )
             command(**given)
 
         return run

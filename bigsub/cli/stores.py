@@ -27,7 +27,7 @@ from bigsub.cli.options import flag
 @flag("--equalize", help="Equalise each histogram.")
 @option(
     "--labels",
-    metavar="folder|filename|none|FILE",
+    metavar="folder|parent|filename|none|FILE",
     help="Where the labels are. By default, in the folder names or beside an array.",
 )
 @option("--label-pattern", metavar="REGEX", help="The label is this pattern's first group.")
@@ -44,6 +44,7 @@ from bigsub.cli.options import flag
 @option("--include", multiple=True, metavar="PATTERN", help="Take only files like '*.pgm'.")
 @option("--exclude", multiple=True, metavar="PATTERN", help="Leave out files like '*Ambient*'.")
 @flag("--skip-bad", help="List unreadable images and go on.")
+@options.fill_missing
 @flag("--readmit", help="Take images that were forgotten.")
 @options.compute
 @options.json

@@ -25,7 +25,7 @@ def component_faces(
     model: Linear, shape: tuple[int, ...], count: int
 ) -> list[tuple[str, Image.Image]]:
     tiles = [("mean", stretched(model.mean, shape))] if model.mean.any() else []
-    for number, component in enumerate(model.components[:count]):
+    for number, component in enumerate(model.components[: min(count, model.rank)]):
         caption = str(number + 1)
         if isinstance(model, Eigenfaces):
             caption += f":  {model.variances[number] / model.total_variance:.1%}"
@@ -41,10 +41,10 @@ def components(model: Linear, shape: tuple[int, ...]) -> Section:
 
 
 def spectrum(model: Projection) -> Section:
-    numbers = np.arange(1, model.n_components + 1)
+    numbers = np.arange(1, model.rank + 1)
     x = Axis.linear("component", numbers, whole=True)
     if isinstance(model, Discriminants):
-        values = model.separations.clip(1e-6)
+        values = model.separations[: model.rank].clip(1e-6)
         chart = Chart("Spectrum", x, Axis.logarithmic("between over within", values))
         text = (
             "The scatter between classes over that within them. Discriminants have no certificate."
@@ -53,6 +53,7 @@ def spectrum(model: Projection) -> Section:
         assert isinstance(model, Eigenfaces | KernelFaces)
         is_linear = isinstance(model, Eigenfaces)
         values = model.variances if isinstance(model, Eigenfaces) else model.eigenvalues
+        values = values[: model.rank]
         lows = np.maximum(values - model.bound.rounding, values / 10)
         highs, name = values + model.bound.variance, "variance" if is_linear else "eigenvalue"
         chart = Chart("Spectrum", x, Axis.logarithmic(name, np.r_[lows, highs]))
@@ -84,7 +85,7 @@ def scatter(features: np.ndarray, labels: np.ndarray, people: list[str], n_peopl
 def reconstructions(
     model: Eigenfaces, rows: np.ndarray, stored: ImageFormat, held_out: bool
 ) -> Section:
-    k, features = model.n_components, (rows - model.mean) @ model.components.T
+    k, features = model.rank, (rows - model.mean) @ model.components.T
     counts = sorted({max(k // 10, 1), max(k // 3, 1), k})
 
     def tile(row: np.ndarray, caption: str) -> Tile:

@@ -59,7 +59,8 @@ def without(settings: CcipcaSettings, state: CcipcaState, gone: IdSet, job: Job)
 def finish(settings: CcipcaSettings, state: CcipcaState, job: Job) -> Linear:
     vectors = state.estimates.vectors
     scale = largest_entry_signs(vectors) / np.linalg.norm(vectors, axis=1)
-    return Linear(vectors * scale[:, None], state.estimates.mean)
+    lacking = min(settings.n_components, len(state.ids), vectors.shape[1]) - len(vectors)
+    return Linear(np.pad(vectors * scale[:, None], ((0, lacking), (0, 0))), state.estimates.mean)
 
 
 def detached(settings: CcipcaSettings, state: CcipcaState, objects: Objects) -> CcipcaState:

@@ -29,7 +29,8 @@ def with_signs_of(old: Projection, new: Projection, training: Dataset) -> Projec
 
 
 def angles_between(old: Projection, new: Projection, training: Dataset) -> list[float]:
-    spans = (np.linalg.qr(rows.T.astype(np.float64))[0] for rows in _directions(old, new, training))
+    both = zip(_directions(old, new, training), (old.rank, new.rank), strict=True)
+    spans = (np.linalg.qr(rows[:rank].T.astype(np.float64))[0] for rows, rank in both)
     cosines = np.linalg.svd(next(spans).T @ next(spans), compute_uv=False)
     return np.arccos(cosines.clip(max=1))[::-1].tolist()
 

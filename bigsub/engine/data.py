@@ -11,7 +11,7 @@ import numpy as np
 from bigsub.dataset import Dataset
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
-from bigsub.places import Location, absolute, place, stamp
+from bigsub.places import Location, Place, absolute, place, stamp
 from bigsub.sources.array_files import Arrangement, open_array_file
 from bigsub.sources.array_formats import SEQUENTIAL_SUFFIXES, is_array_file
 from bigsub.sources.arrays import ArrayData
@@ -47,6 +47,10 @@ class OpenStore:
     @property
     def path(self) -> str:
         return self.store.rows.folder.root
+
+    @property
+    def inputs(self) -> list[Location]:
+        return [self.path]
 
     def pin(self, ids: IdSet) -> Pin:
         return self.store.pin(ids)
@@ -92,6 +96,11 @@ class OpenArray:
     @property
     def path(self) -> str:
         return absolute(self.given.path)
+
+    @property
+    def inputs(self) -> list[Location]:
+        """The files that it is read from."""
+        return [self.path, *map(str, self.whole.files), *filter(None, [self.given.labels])]
 
     def pin(self, ids: IdSet) -> Pin:
         rows = self.whole.select(ids)
@@ -158,10 +167,11 @@ def open_data(
     folder, path = Folder.at(data.path), place(data.path)
     opened: Opened
     if kind_of(folder):
-        if data.dataset or data.labels:
+        if data.dataset or data.labels or data.fill_missing:
             raise InputError(
-                f"{data.path} is a store and has its own labels. --dataset and --labels are for "
-                "arrays; to change a store's labels, ingest its source again with --labels."
+                f"{data.path} is a store and has its own labels. --dataset, --labels and "
+                "--fill-missing are for arrays; to change a store's labels, ingest its source "
+                "again with --labels."
             )
         store = open_store(data.path)
         opened = OpenStore(store, store.rows.select(_chosen(store.rows.ids, data.rows)))
@@ -173,9 +183,7 @@ def open_data(
             data = Data(
                 data.path, dataset, labels, data.rows, data.fill_missing or bool(like.fill_missing)
             )
-        labelling = Labelling(None if data.labels is None else str(data.labels))
-        stamped = checksum(stamp(path).encode())
-        whole, _ = open_array_file(place(folder.root), Arrangement(data.dataset), labelling)
+        whole, stamped = _open_array(place(folder.root), data)
         opened = OpenArray(data, whole, whole.select(_chosen(whole.ids, data.rows)), stamped)
     else:
         raise InputError(
@@ -189,6 +197,16 @@ def open_data(
     return opened
 
 
+def _open_array(path: Place, data: Data) -> tuple[ArrayData, str]:
+    """Its rows, and its stamp from before any of them was read."""
+    labelling, stamps = Labelling(None if data.labels is None else str(data.labels)), [stamp(path)]
+    arrangement = Arrangement(data.dataset, fill_missing=data.fill_missing)
+    whole, _ = open_array_file(path, arrangement, replace(labelling, is_deferred=labelling.is_file))
+    if labelling.is_file:
+        whole = replace(whole, label_values=labelling.of_rows(len(whole), whole.names))
+    return whole, checksum(str(stamps + [stamp(file) for file in whole.files[1:]]).encode())
+
+
 def open_pinned(pin: Pin, model: Folder) -> Opened:
     """The rows that a model was fitted on, where they were or where they have moved with it."""
     problem = "is no longer there"
@@ -198,7 +216,13 @@ def open_pinned(pin: Pin, model: Folder) -> Opened:
         problem = "has changed since"
         try:
             opened = open_data(
-                Data(path, pin.dataset, pin.labels, None, pin.fill_missing is not False),
+                Data(
+                    path,
+                    pin.dataset,
+                    pin.labels,
+                    None,
+                    pin.sample is not None and pin.fill_missing is not False,
+                ),
                 may_be_empty=True,
             )
         except InputError:

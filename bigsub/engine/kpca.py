@@ -89,14 +89,14 @@ def without(settings: KpcaSettings, state: KpcaState, gone: IdSet, job: Job) -> 
 
 
 def finish(settings: KpcaSettings, state: KpcaState, job: Job) -> KernelFaces:
+    k, exact = settings.n_components, state.exact
     if mapped := state.mapped:
         space = mapped.features.space(settings.folding(mapped.landmarks))
-        return landmark_faces(mapped.landmarks, space, settings.n_components)
-    exact = state.exact
-    assert exact is not None
-    return exact_faces(
-        state.kernel, exact.frame, exact.coefficients, exact.ids, settings.n_components
-    )
+        faces = landmark_faces(mapped.landmarks, space, k)
+    else:
+        assert exact is not None
+        faces = exact_faces(state.kernel, exact.frame, exact.coefficients, exact.ids, k)
+    return faces.completed(min(k or 0, len(state.ids)))
 
 
 def detached(settings: KpcaSettings, state: KpcaState, objects: Objects) -> KpcaState:

@@ -209,8 +209,8 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self._restore(Learnt(self._method, settings, new.format, state, pin, retained), {})
 
     def _warn_if_short(self) -> Self:
-        if self.n_components is not None and self.n_components_ < self.n_components:
-            message = f"The data has only {self.n_components_} components, not {self.n_components}."
+        if self.n_components is not None and (rank := self._projection().rank) < self.n_components:
+            message = f"The data has only {rank} components, not {self.n_components}."
             warnings.warn(message, stacklevel=3)
         return self
 

@@ -9,7 +9,12 @@ import numpy as np
 from bigsub.dataset import Dataset
 from bigsub.engine.ccipca import CcipcaSettings
 from bigsub.engine.registry import METHODS
-from bigsub.estimators.base import Incremental, fitted_attribute
+from bigsub.estimators.base import Incremental, Learnt, fitted_attribute
+
+
+def _variances(learnt: Learnt) -> np.ndarray:
+    found = np.linalg.norm(learnt.state.estimates.vectors, axis=1)
+    return np.pad(found, (0, learnt.projection.n_components - len(found)))
 
 
 class CCIPCA(Incremental):
@@ -28,9 +33,7 @@ class CCIPCA(Incremental):
 
     components_ = fitted_attribute(lambda learnt: learnt.projection.components)
     mean_ = fitted_attribute(lambda learnt: learnt.projection.mean)
-    explained_variance_ = fitted_attribute(
-        lambda learnt: np.linalg.norm(learnt.state.estimates.vectors, axis=1)
-    )
+    explained_variance_ = fitted_attribute(_variances)
 
     def __init__(self, n_components: int | None = None, *, amnesic: float = 2.0) -> None:
         self.n_components = n_components

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
-from bigsub.dataset import Dataset
+from bigsub.dataset import Dataset, unmasked
 from bigsub.errors import InputError
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.lazy import Hdf5Array, ZarrArray
@@ -19,7 +19,11 @@ def as_dataset(X: Any, estimator: BaseEstimator) -> Dataset:
     array = _lazy(X)
     if array is None:
         array = check_array(
-            X, accept_sparse="csr", allow_nd=True, ensure_all_finite=False, estimator=estimator
+            unmasked(X),
+            accept_sparse="csr",
+            allow_nd=True,
+            ensure_all_finite=False,
+            estimator=estimator,
         )
     if len(array.shape) < 2 or 0 in array.shape or array.dtype.kind not in "buif":
         raise InputError(
@@ -34,7 +38,7 @@ def _lazy(X: Any) -> Any:
         return X if all(length == length for length in X.shape) else X.compute_chunk_sizes()
     if _is_a(X, "zarr", "Array"):
         in_memory = _is_a(X.store, "zarr.storage", "MemoryStore")
-        return X if in_memory else ZarrArray(X, str(X.store_path))
+        return X if in_memory else ZarrArray.of(X)
     if _is_a(X, "h5py", "Dataset"):
         if X.file.driver not in ("sec2", "windows"):
             return X

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from bigsub.dataset import Dataset
+from bigsub.dataset import Dataset, unmasked
 from bigsub.engine.fold import Fold
 from bigsub.engine.pca import PcaState, space_of
 from bigsub.engine.plan import usual_block_rows
@@ -27,7 +27,7 @@ def _space(learnt: Learnt) -> Eigenspace:
 def _noise_variance(learnt: Learnt) -> float:
     model = learnt.projection
     others = min(len(learnt.state.ids), len(model.mean)) - model.n_components
-    return max(model.total_variance - model.variances.sum(), 0.0) / others if others else 0.0
+    return max(model.total_variance - model.variances.sum(), 0.0) / others if others > 0 else 0.0
 
 
 def _block_rows(learnt: Learnt) -> int:
@@ -69,7 +69,7 @@ class IncrementalPCA(Incremental):
     mean_ = fitted_attribute(lambda learnt: learnt.projection.mean)
     explained_variance_ = fitted_attribute(lambda learnt: learnt.projection.variances)
     explained_variance_ratio_ = fitted_attribute(
-        lambda learnt: learnt.projection.variances / learnt.projection.total_variance
+        lambda learnt: learnt.projection.variances / (learnt.projection.total_variance or 1)
     )
     singular_values_ = fitted_attribute(
         lambda learnt: np.sqrt(learnt.projection.variances * _space(learnt).degrees_of_freedom)
@@ -100,7 +100,7 @@ class IncrementalPCA(Incremental):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The flat rows that have the features X."""
-        features = check_array(X, dtype=[np.float64, np.float32])
+        features = check_array(unmasked(X), dtype=[np.float64, np.float32])
         if self.whiten:
             features = features * np.sqrt(self.explained_variance_)
         return features @ self.components_ + self.mean_

@@ -135,6 +135,9 @@ class Supervised(ClassifierMixin, Incremental):
 
 def _checked(y: Any, count: int) -> np.ndarray:
     # As objects, so that a long number beside None or NaN is not rounded to a float.
+    if np.ma.is_masked(y) or (hasattr(y, "isna") and np.any(y.isna())):
+        missing = y.mask if np.ma.is_masked(y) else y.isna()
+        y = np.where(missing, np.array(None), np.asarray(y.astype(object)))
     is_mixed = isinstance(y, list | tuple) and len(set(map(type, y))) > 1
     values = column_or_1d(np.atleast_1d(np.asarray(y, object if is_mixed else None)), warn=True)
     if len(values) != count:

@@ -149,7 +149,7 @@ class Discriminants(Linear):
     scale: np.ndarray | None = None
 
     def orthonormal(self) -> np.ndarray:
-        return np.linalg.qr(self.components.T.astype(np.float64))[0].T
+        return np.linalg.qr(self.components[: self.rank].T.astype(np.float64))[0].T
 
     def flipped(self, signs: np.ndarray) -> Self:
         return replace(super().flipped(signs), centres=self.centres * signs.astype(np.int8))

@@ -47,6 +47,22 @@ class KernelFaces(Projection):
         return len(self.eigenvalues)
 
     @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.eigenvalues))
+
+    def completed(self, k: int) -> Self:
+        """With `k` components. Those that the data lacks are zero."""
+        lacking = max(k - self.n_components, 0)
+        before_mean = [self.n_components] * lacking
+        return replace(
+            self,
+            coefficients=np.insert(self.coefficients, before_mean, 0, axis=0),
+            offsets=np.insert(self.offsets, before_mean, 0),
+            eigenvalues=np.pad(self.eigenvalues, (0, lacking)),
+            bound=self.bound.extended(lacking),
+        )
+
+    @property
     def nbytes(self) -> int:
         return self.coefficients.nbytes + (self.landmarks.nbytes if self.landmarks else 64 << 20)
 

@@ -59,6 +59,10 @@ class KpcaSettings:
                     "Exact kernel PCA uses the stream schedule, and landmarks use fold."
                 )
 
+    @property
+    def can_be_refined(self) -> bool:
+        return self.landmarks != "none" and self.schedule != "stream"
+
     def landmark_count(self, width: int) -> int:
         if isinstance(self.landmarks, str):
             return min(LANDMARKS, max((1 << 27) // width, 64))

@@ -1,20 +1,22 @@
 """Eigenfaces."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
 from bigsub.methods.checks import check_choice
 from bigsub.methods.folding import EXACT_WIDTH, Folding, check_folding, components_carried
 from bigsub.methods.projection import Linear
-from bigsub.subspace.axes import principal_axes
+from bigsub.subspace.axes import completed, principal_axes
 from bigsub.subspace.certificate import ErrorBound
 from bigsub.subspace.eigenspace import Center, Eigenspace, Recipe
 
 
 @dataclass(frozen=True)
 class PcaSettings:
+    can_be_refined: ClassVar[bool] = True
+
     n_components: int = 100
     center: Center = "running"
     spare: int | None = None
@@ -40,24 +42,31 @@ class Eigenfaces(Linear):
     bound: ErrorBound
     whiten: bool
 
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.variances))
+
     def apply(self, block: np.ndarray) -> np.ndarray:
         features = super().apply(block)
         if self.whiten:
-            features /= np.sqrt(self.variances)
+            features /= self._spreads()
         return features
 
     def arrays(self) -> dict[str, Any]:
-        components = (
-            self.components / np.sqrt(self.variances)[:, None] if self.whiten else self.components
-        )
+        components = self.components / self._spreads()[:, None] if self.whiten else self.components
         return {"mean": self.mean, "components": components, "explained_variance": self.variances}
 
     def summary(self) -> dict[str, Any]:
         return spectrum_summary(self.variances, self.total_variance, self.bound)
 
+    def _spreads(self) -> np.ndarray:
+        """A component of no variance whitens to zero."""
+        return np.where(self.variances > 0, np.sqrt(self.variances), np.inf)
+
 
 def eigenfaces(space: Eigenspace, settings: PcaSettings) -> Eigenfaces:
     axes = principal_axes(space, settings.n_components)
+    axes = completed(axes, min(settings.n_components, space.count, len(space.mean)))
     # Pixels are projected in float32, whether or not there were enough of them to be summed.
     is_summed = space.scatter is not None and len(space.mean) > EXACT_WIDTH
     dtype = np.dtype(np.float32) if is_summed else space.basis.dtype
@@ -73,13 +82,13 @@ def eigenfaces(space: Eigenspace, settings: PcaSettings) -> Eigenfaces:
 
 
 def spectrum_summary(variances: np.ndarray, total: float, bound: ErrorBound) -> dict[str, Any]:
-    if not len(variances):
-        return {"n_components": 0}
+    if not variances.any():
+        return {"n_components": len(variances)}
     return {
         "n_components": len(variances),
         "explained_variance_ratio": float(variances.sum() / total),
         "first_variance": float(variances[0]),
-        "last_variance": float(variances[-1]),
+        "last_variance": float(variances[variances > 0][-1]),
         "error_bound": {
             "variance": float(bound.variance),
             "rounding": float(bound.rounding),

@@ -28,6 +28,11 @@ class Projection(ABC):
 
     @property
     @abstractmethod
+    def rank(self) -> int:
+        """How many components the data had. Any after those only keep the features' number."""
+
+    @property
+    @abstractmethod
     def nbytes(self) -> int:
         """About the memory that it takes to apply."""
 
@@ -82,6 +87,10 @@ class Linear(Projection):
     @property
     def n_components(self) -> int:
         return len(self.components)
+
+    @property
+    def rank(self) -> int:
+        return int(self.components.any(axis=1).sum())
 
     @property
     def nbytes(self) -> int:

@@ -12,7 +12,7 @@ from bigsub.errors import InputError
 from bigsub.places import Place
 from bigsub.sources.cells import Sheet, plain, read_sheet
 from bigsub.sources.images import BadImageError
-from bigsub.sources.names import AMBIGUOUS, NameIndex
+from bigsub.sources.names import AMBIGUOUS, finder
 from bigsub.sources.numbers import is_number, read_numbers
 
 #: Where the eyes and the mouth go, as (x, y) shares of the width and the height.
@@ -25,9 +25,10 @@ _PARTS = (
 )
 
 
-def read_positions(path: Place, names: np.ndarray) -> np.ndarray:
+def read_positions(path: Place, names: np.ndarray, top: str = "") -> np.ndarray:
     """(images, 3, 2): each image's eyes and mouth as (x, y), or NaN if the file has none."""
-    sheet, index = read_sheet(path, spaced=True), NameIndex(names)
+    sheet = read_sheet(path, spaced=True)
+    index = finder(names, top, sheet.cells())
     found = [np.array([index.find(cell) for cell in sheet.column(c)]) for c in range(sheet.width)]
     name_column = max(range(sheet.width), key=lambda c: len(set(found[c][found[c] >= 0])))
     if not (found[name_column] >= 0).any():

@@ -31,6 +31,11 @@ class Arranged:
         chunks = getattr(self.inner, "chunks", None)
         return (chunks[self.axes[0]],) if chunks else None
 
+    @property
+    def holes(self) -> tuple[Any, ...]:
+        holes = getattr(self.inner, "holes", ())
+        return tuple(holes[axis] for axis in self.axes) if holes else ()
+
     def __getitem__(self, rows: Any) -> np.ndarray:
         rows = slice(None) if rows is ... else rows
         index = (*[slice(None)] * self.axes[0], rows) if self.axes[0] else rows

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from bigsub.dataset import MAX_PIXELS, as_labels
-from bigsub.errors import InputError
+from bigsub.errors import InputError, NoImagesError
+from bigsub.ids import IdSet
 from bigsub.places import Place
 from bigsub.sources.arranged import permuted, reshaped
 from bigsub.sources.array_formats import NpzArray, arrays_in
 from bigsub.sources.arrays import ArrayData
-from bigsub.sources.labels import Labelling, row_labels
+from bigsub.sources.cells import plain
+from bigsub.sources.labels import LABEL_HEADINGS, PATH_RULES, Labelling, row_labels
+from bigsub.sources.lazy import ZarrArray
+from bigsub.sources.orientation import image_axis, named_axes
 
 _LABEL_NAMES = ("labels", "label", "y", "target", "targets", "gnd")
 #: MATLAB's flat rows are taken for square pictures from this side up.
@@ -31,25 +35,40 @@ class Arrangement:
     shape: tuple[int, ...] | None = None
     #: Whether flat rows run down the columns. By default, only MATLAB's do.
     by_columns: bool | None = None
+    #: Whether a chunk that is absent is blank, and not lost.
+    fill_missing: bool = field(default=False, repr=False)
+
+    @property
+    def key(self) -> str:
+        """Part of each row's stamp in a store."""
+        return repr(self)
 
 
 def open_array_file(
     path: Place, given: Arrangement, labelling: Labelling
 ) -> tuple[ArrayData, list[str]]:
     """The images, and what the user should know of how they were read."""
-    arrays, is_matlab = arrays_in(path), path.suffix.lower() == ".mat"
+    arrays, is_matlab = arrays_in(path, fill=given.fill_missing), path.suffix.lower() == ".mat"
     name = _images_among(arrays, given.dataset, path)
     title, group = f"{path.name}/{name}" if name else path.name, name.rpartition("/")[0]
     others = {key.removeprefix(f"{group}/"): item for key, item in arrays.items() if key != name}
-    axis = _image_axis(arrays[name].shape, others, given.axis, is_matlab)
-    array = permuted(
-        arrays[name], [axis, *np.delete(range(len(arrays[name].shape)), axis).tolist()]
-    )
+    array = permuted(arrays[name], axes := _axes(arrays[name], title, others, given, is_matlab))
     if math.prod(array.shape[1:]) > 3 * MAX_PIXELS:
         raise InputError(f"The images of {title} are {_size(array)}. The limit is 1024x1024.")
     data, remarks = shaped(array, title, given, is_matlab)
+    if axes[0] and given.axis is None and not (is_matlab and len(axes) > 2):
+        remarks.append(f"The images of {title} lie along its axis {axes[0]}. If not, give --axis.")
     data = replace(data, name_values=_names(others, len(data)))
-    return replace(data, label_values=_labels(others, data, labelling, path, remarks)), remarks
+    unnamed = _without_coordinates(others, arrays[name], axes[0])
+    if (
+        chosen := _label_array(
+            others if labelling.rule else unnamed, data, labelling, path, remarks
+        )
+    ) is None:
+        return data, remarks
+    labels, holes = _as_far_as_there(others[chosen])
+    labels = row_labels(labels, len(data), f"{chosen} in {path}")
+    return replace(data, label_values=labels, holes=data.holes | holes), remarks
 
 
 def shaped(
@@ -68,6 +87,10 @@ def shaped(
             raise InputError(f"--shape does not fit {title}, which is {_size(array)}.")
         by_columns = is_matlab if given.by_columns is None else given.by_columns
         array = reshaped(array, shape, by_columns=by_columns)
+    elif given.by_columns is not None:
+        raise InputError(
+            f"--order says how flat rows fill a --shape, and does not apply to {title}."
+        )
     elif len(array.shape) == 4:
         if array.shape[3] not in (1, 3) and array.shape[1] in (1, 3):
             array = permuted(array, (0, 2, 3, 1))
@@ -100,10 +123,11 @@ def _images_among(arrays: dict[str, Any], dataset: str | None, path: Place) -> s
     else:
         names = list(arrays)
     names = [name for name in names if _holds_images(arrays[name])]
-    if len(names) > 1:
+    if dataset is None and len(arrays) > 1:
+        # A single row or column is labels, also where the images are of a kind that is not read.
         names = [name for name in names if max(arrays[name].shape) < math.prod(arrays[name].shape)]
     if not names:
-        raise InputError(
+        raise NoImagesError(
             f"{path} holds no array of numbers with a row for each image. "
             f"It has: {_listing(arrays)}."
         )
@@ -113,36 +137,63 @@ def _images_among(arrays: dict[str, Any], dataset: str | None, path: Place) -> s
     return names[0]
 
 
-def _image_axis(
-    shape: tuple[int, ...], others: dict[str, Any], given: int | None, is_matlab: bool
-) -> int:
-    if given is not None:
-        if not -len(shape) <= given < len(shape):
-            raise InputError(f"--axis {given} is none of the array's {len(shape)} axes.")
-        return given % len(shape)
-    vectors = (array for name, array in others.items() if is_matlab or name.lower() in _LABEL_NAMES)
-    counts = {max(a.shape, default=0) for a in vectors if math.prod(a.shape) in a.shape}
-    first, last = shape[0] in counts, shape[-1] in counts
-    if first != last and (is_matlab or len(shape) > 2):
-        return 0 if first else len(shape) - 1
-    # MATLAB stacks pictures along the last axis.
-    return len(shape) - 1 if is_matlab and len(shape) > 2 else 0
+def _axes(
+    array: Any, title: str, others: dict[str, Any], given: Arrangement, is_matlab: bool
+) -> list[int]:
+    """With the one that counts the images first."""
+    count = len(array.shape)
+    if (axis := given.axis) is not None and not -count <= axis < count:
+        raise InputError(f"--axis {axis} is none of the array's {count} axes.")
+    if (named := named_axes(array)) and (axis is None or axis % count == named[0]):
+        return named
+    if axis is None:
+        beside = _without_coordinates(others, array, None).items()
+        vectors = (item for name, item in beside if is_matlab or name.lower() in _LABEL_NAMES)
+        counts = {max(v.shape, default=0) for v in vectors if math.prod(v.shape) in v.shape}
+        pixels = math.prod(given.shape) if given.shape else None
+        axis = image_axis(array, title, counts, pixels, is_matlab=is_matlab)
+    return [axis % count, *(other for other in range(count) if other != axis % count)]
 
 
-def _labels(
+def _without_coordinates(others: dict[str, Any], array: Any, axis: int | None) -> dict[str, Any]:
+    """Arrays that give positions along an axis are no labels, unless they name the people."""
+    dimensions = list(getattr(array, "dimensions", ()))
+    if (
+        axis is not None
+        and dimensions
+        and plain(str(dimensions[axis])) in map(plain, LABEL_HEADINGS)
+    ):
+        del dimensions[axis]
+    if all(name in others and len(others[name].shape) == 1 for name in "xy"):
+        dimensions += "xy"
+    return {name: item for name, item in others.items() if name not in dimensions}
+
+
+def _as_far_as_there(labels: Any) -> tuple[np.ndarray, IdSet]:
+    """All of an array, and the positions along its longest axis that its file lacks."""
+    holes = getattr(labels, "holes", ())
+    absent = holes[int(np.argmax(labels.shape))] if holes else IdSet()
+    if absent and isinstance(labels, ZarrArray):
+        labels = labels.filled()
+    return labels[...], absent
+
+
+def _label_array(
     others: dict[str, Any], data: ArrayData, labelling: Labelling, path: Place, remarks: list[str]
-) -> np.ndarray | None:
+) -> str | None:
     n_rows = len(data)
-    if labelling.rule == "none":
+    if labelling.rule == "none" or labelling.is_deferred:
         return None
-    if labelling.rule in ("folder", "filename") or labelling.pattern:
+    if labelling.rule in PATH_RULES or labelling.pattern:
         raise InputError(f"The rows of {path} have no file names. Give --labels an array or file.")
     if labelling.rule is not None:
         key = labelling.rule.strip("/")
-        array = others.get(key, others.get(key.rpartition("/")[2]))
-        if array is None:
-            return labelling.of_rows(n_rows, _listing(others), data.names)
-        return row_labels(array[...], n_rows, f"{labelling.rule} in {path}")
+        if found := [name for name in (key, key.rpartition("/")[2]) if name in others]:
+            return found[0]
+        raise InputError(
+            f"--labels takes none, an array beside the images (there is {_listing(others)}) or a "
+            f"file, and there is no {labelling.rule}."
+        )
     fitting = {
         name: array
         for name, array in others.items()
@@ -161,7 +212,7 @@ def _labels(
         remarks.append(
             f"The labels are from the array {named[0]}. If that is wrong, give --labels."
         )
-    return row_labels(fitting[named[0]][...], n_rows, f"{named[0]} in {path}")
+    return named[0]
 
 
 def _size(array: Any) -> str:

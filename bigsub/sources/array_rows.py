@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from bigsub.sources.source import Loaded, Offer
 
 class ArrayRows:
     needs_decoding = False
-    n_unsettled = 0
 
     def __init__(
         self, path: Place, data: ArrayData, how: str, remarks: list[str], problems: dict[int, str]
@@ -26,10 +25,18 @@ class ArrayRows:
         """`how` stands for the options that decide what the rows are."""
         self.location, self._data = str(path), data
         self._remarks, self._problems = remarks, problems
-        self._stamp = hashlib.sha256(f"{stamp(path)} {data.format} {how}".encode()).hexdigest()[:32]
+        self._stamp = hashlib.sha256(
+            f"{''.join(map(stamp, data.files or [path]))} {data.format} {how}".encode()
+        ).hexdigest()[:32]
 
     def __len__(self) -> int:
         return len(self._data)
+
+    def names(self, *, in_full: bool) -> np.ndarray:
+        return self._data.names()
+
+    def set_labels(self, labels: np.ndarray) -> None:
+        self._data = replace(self._data, label_values=labels)
 
     def first(self) -> tuple[str, ImageFormat]:
         return self._data.title, self._data.format
@@ -54,13 +61,15 @@ class RowParcel:
     #: What is known to be wrong with some rows, by id.
     problems: dict[int, str]
 
-    def load(self, stored: ImageFormat, example: str, *, skip_misfits: bool) -> Loaded:
+    def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
         given = self.data.format
-        rows = np.concatenate([np.empty((0, given.n_features), given.dtype), *self.data.slabs()])
-        finite = np.isfinite(rows).all(axis=1)
+        slabs = self.data.select(self.data.ids - self.data.holes).slabs()
+        rows = np.concatenate([np.empty((0, given.n_features), given.dtype), *slabs])
+        finite = ~np.isin(self.data.ids.array(), (self.data.ids & self.data.holes).array())
+        finite[finite.copy()] = sound = np.isfinite(rows).all(axis=1)
         wrong = zip(self.data.names()[~finite], self.data.ids.array()[~finite], strict=True)
         bad = [(name, self.problems.get(row, "it contains NaN or infinity")) for name, row in wrong]
-        rows = rows[finite] if bad else rows
+        rows = rows[sound] if bad else rows
         hashes = [hashlib.sha256(row.data).digest() for row in rows]
         check_storable(given, stored, self.data.title, example)
         pixels = in_type(conform(rows, given, stored), stored, self.data.title)

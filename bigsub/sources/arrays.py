@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from bigsub.dataset import SLAB_BYTES, TEXT, UNLABELLED, Dataset, ImageFormat, take
+from bigsub.dataset import SLAB_BYTES, TEXT, UNLABELLED, Dataset, ImageFormat, take, unmasked
 from bigsub.ids import IdSet
+from bigsub.places import Place
 from bigsub.sources.arranged import Arranged
+from bigsub.sources.holes import holes_error
 from bigsub.sources.lazy import Hdf5Array, NpyArray, ZarrArray
 
 #: Chunks that span more rows than fit in this are read more than once.
@@ -21,6 +23,11 @@ MAX_SLAB_BYTES = 128 << 20
 LEAST_PIXELS = 64
 SAMPLE_WINDOWS = 32
 WINDOW_BYTES = 1 << 20
+
+
+def is_within(low: float, high: float, white: int) -> bool:
+    """Resampling overshoots a little."""
+    return -white / 8 <= low and high <= 1.25 * white
 
 
 @dataclass(frozen=True)
@@ -34,22 +41,25 @@ class ArrayData(Dataset):
     #: One for each of `ids`.
     label_values: np.ndarray | None = None
     name_values: np.ndarray | None = None
+    #: The rows of which some part is not in the file.
+    holes: IdSet = field(default_factory=IdSet)
 
     @classmethod
     def of(cls, array: Any) -> ArrayData:
         dtype = np.dtype(array.dtype).name
         stored = ImageFormat(tuple(array.shape[1:]), dtype, white=255 if dtype == "uint8" else None)
-        return cls(array, stored, IdSet.span(0, array.shape[0]))
+        holes = getattr(array, "holes", None) or (IdSet(),)
+        return cls(array, stored, IdSet.span(0, array.shape[0]), holes=holes[0])
 
     def with_scale(self) -> ArrayData:
         """With the value of white, as far as the first rows show it."""
         if self.format.white or self.format.n_features < LEAST_PIXELS:
             return self
-        first = next(self.slabs())
+        first = next(self.select(self.ids - self.holes).slabs(), np.empty(0))
         values = first[np.isfinite(first)]
         low, high = float(values.min(initial=0)), float(values.max(initial=0))
-        # Resampling overshoots a little, and even a dark picture has something bright in it.
-        fitting = (w for w in (1, 255) if -w / 8 <= low and w / 8 < high <= 1.25 * w)
+        # Even a dark picture has something bright in it.
+        fitting = (white for white in (1, 255) if is_within(low, high, white) and high > white / 8)
         return replace(self, format=replace(self.format, white=next(fitting, None)))
 
     @property
@@ -72,6 +82,11 @@ class ArrayData(Dataset):
             return str(source.path)
         return source.where if isinstance(source, ZarrArray) and "://" not in source.where else None
 
+    @property
+    def files(self) -> list[Place]:
+        """What it is read from, if it lies in files that bigsub opened."""
+        return list(getattr(self._source, "files", ()))
+
     def for_dask(self) -> Any:
         if not self._is_graph:
             return self
@@ -92,13 +107,26 @@ class ArrayData(Dataset):
         array = self.array[ids.start - self.first_id : ids.stop - self.first_id]
         return replace(chosen, array=array, first_id=ids.start)
 
+    def check_whole(self) -> None:
+        if absent := self.ids & self.holes:
+            chunk = getattr(self._source, "absent_chunk", "") or "a chunk"
+            raise holes_error(self.location or self.title, absent, chunk)
+
     def slabs(self) -> Iterator[np.ndarray]:
-        for slab in take(self.array, self.ids.shifted(-self.first_id), self._slab_rows):
+        self.check_whole()
+        # A slab is read from its first wanted row to its last, and must not span a hole.
+        stretches = (
+            self.ids & IdSet((span,)) for span in (IdSet.span(0, self.ids.stop) - self.holes).ranges
+        )
+        wanted = (ids.shifted(-self.first_id) for ids in (stretches if self.holes else [self.ids]))
+        for slab in (slab for rows in wanted for slab in take(self.array, rows, self._slab_rows)):
             if self._is_graph:
                 slab = slab.compute(scheduler="synchronous")  # type: ignore[attr-defined]
             if hasattr(slab, "toarray"):
                 slab = slab.toarray()
-            yield np.asarray(slab, self.format.dtype).reshape(len(slab), -1)
+            # Whole numbers cannot hold the NaN that stands for a masked value.
+            dtype = self.format.dtype if (values := unmasked(slab)) is slab else None
+            yield np.asarray(values, dtype).reshape(len(slab), -1)
 
     def labels(self) -> np.ndarray:
         if self.label_values is None:

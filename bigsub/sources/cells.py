@@ -5,15 +5,18 @@ import io
 import re
 import sys
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bigsub import places
 from bigsub.errors import InputError
+from bigsub.notes import note
 from bigsub.places import Place
 
 MAX_TEXT_BYTES = 256 << 20
 SAMPLE_LINES = 100
+#: Only these: among all code pages, a few accented names are too little to choose by.
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,9 @@ class Sheet:
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.rows]
 
+    def cells(self) -> Iterator[str]:
+        return (cell for row in self.rows for cell in row.cells)
+
     def below(self, row: int) -> "Sheet":
         return replace(self, rows=self.rows[row + 1 :])
 
@@ -62,20 +68,25 @@ def plain(heading: str) -> str:
     return "".join(letter for letter in heading.casefold() if letter not in " _-#")
 
 
+def as_text(content: bytes, name: object) -> str:
+    import chardet
+
+    encoding = chardet.detect(
+        content, max_bytes=len(content) + 1, include_encodings=ENCODINGS, no_match_encoding=None
+    )["encoding"]
+    if encoding is None:
+        raise InputError(f"{name} is not text in an encoding that bigsub reads. Save it in UTF-8.")
+    if not encoding.lower().startswith(("ascii", "utf")):
+        note(f"{name} was read as {encoding}. If its names come out wrong, save it in UTF-8.")
+    return content.decode(encoding)
+
+
 def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:
     """`spaced` lets blanks part the cells, if nothing else does."""
-    import charset_normalizer
-
     if places.size(path) > MAX_TEXT_BYTES:
         raise InputError(f"{path} is larger than 256 MiB. Split it, or save it as an array.")
-    # Only these: among all code pages, a few accented names are too little to choose by.
-    encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    decoded = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=encodings, threshold=1
-    ).best()
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(f"{path} is not text. Save it as CSV, in UTF-8.")
-    lines = io.StringIO(str(decoded).replace("\xa0", " "), newline=None).readlines()
+    text = as_text(path.read_bytes(), path)
+    lines = io.StringIO(text.replace("\xa0", " "), newline=None).readlines()
     if lines and (declared := re.fullmatch(r"sep=(.)\n", lines[0], re.IGNORECASE)):
         lines[0], separator = "\n", declared[1]
     else:

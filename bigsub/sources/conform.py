@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigsub.dataset import Dataset, ImageFormat
-from bigsub.errors import InputError
+from bigsub.errors import InputError, TooNarrowError
 from bigsub.ids import IdSet
+from bigsub.sources.arrays import is_within
 from bigsub.sources.views import View
 
 
@@ -28,6 +29,12 @@ def check_comparable(given: ImageFormat, wanted: ImageFormat, title: str, exampl
         )
     if given.equalize and not wanted.equalize:
         raise InputError(f"{title} is equalised and {example} is not. Ingest both the same way.")
+    kinds = {(one.dtype == "uint8", one.white, len(one.shape)) for one in (given, wanted)}
+    if kinds == {(True, 255, 1), (False, 1, 1)}:
+        raise InputError(
+            f"Of {title} and {example}, one is bytes and one runs from 0 to 1. If both are "
+            "pictures, ingest them with --shape. If not, give both the same type."
+        )
     unknown_target = given.dtype == "uint8" and wanted.white is None and len(wanted.shape) > 1
     if unknown_target or (_needs_redrawing(given, wanted) and given.white is None):
         raise _scale_error(title, example)
@@ -49,22 +56,26 @@ def conform(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.nda
         return _redrawn(rows, given, wanted)
     if not _rescales(given, wanted):
         return rows
+    _check_range(rows, given)
     scaled = rows.astype(np.float64) * (wanted.white or 1) / (given.white or 1)
+    if np.dtype(wanted.dtype).kind == "f":
+        return scaled.astype(np.result_type(wanted.dtype, np.float32))
     return in_type(scaled, wanted, "")
 
 
 def in_type(rows: np.ndarray, stored: ImageFormat, title: str) -> np.ndarray:
-    dtype = np.dtype(stored.dtype)
-    if dtype.kind == "f" or np.can_cast(rows.dtype, dtype):
-        return rows.astype(dtype, copy=False)
-    if stored.white:
+    """Pictures are rounded to a store's greys. Any other values are kept exactly, or refused."""
+    dtype, is_picture = np.dtype(stored.dtype), bool(stored.white) and len(stored.shape) > 1
+    if rows.dtype == dtype:
+        return rows
+    if is_picture and dtype.kind != "f":
+        _check_range(rows, stored)
         return np.rint(rows).clip(0, stored.white).astype(dtype)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         converted = rows.astype(dtype)
-    if (converted != rows).any():
-        raise InputError(
-            f"The values of {title} do not fit a store of {dtype}. Ingest them into a new store."
-        )
+    wider = np.result_type(dtype, np.float32 if is_picture else rows.dtype)
+    if wider != dtype and (converted != rows).any():
+        raise TooNarrowError(f"The values of {title} do not fit in {dtype}", wider.name)
     return converted
 
 
@@ -103,7 +114,19 @@ def _reorders(given: ImageFormat, wanted: ImageFormat) -> bool:
 
 
 def _rescales(given: ImageFormat, wanted: ImageFormat) -> bool:
-    return bool(given.white and wanted.white and given.white != wanted.white)
+    """Flat rows can be any features, whose range says nothing of their scale."""
+    is_picture = len(given.shape) > 1 or len(wanted.shape) > 1
+    return bool(is_picture and given.white and wanted.white and given.white != wanted.white)
+
+
+def _check_range(rows: np.ndarray, scale: ImageFormat) -> None:
+    """The scale was judged by the first rows alone."""
+    low, high = float(rows.min(initial=0)), float(rows.max(initial=0))
+    if scale.white and not is_within(low, high, scale.white):
+        raise InputError(
+            f"Some images have values from {low:g} to {high:g}, where others run from 0 to "
+            f"{scale.white}. Bring them all to one scale."
+        )
 
 
 def _redrawn(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.ndarray:
@@ -111,6 +134,7 @@ def _redrawn(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.nd
 
     from bigsub.sources.images import prepare
 
+    _check_range(rows, given)
     shape = wanted.shape if _same_shape(given, wanted) else given.shape
     out = np.empty((len(rows), wanted.n_features), wanted.dtype)
     for number, row in enumerate(rows):

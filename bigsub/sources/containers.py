@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from bigsub import places
+from bigsub.dataset import canonical
 from bigsub.errors import BigsubError
 from bigsub.places import Place
 from bigsub.sources.lazy import check_expansion, reading
@@ -60,6 +61,10 @@ def open_container(path: Place, resources: ExitStack) -> Container:
     return Directory(path) if isinstance(path, Path) else Prefix(path)
 
 
+def is_named_as_archive(name: str) -> bool:
+    return name.lower().endswith((".zip", *_TAR_SUFFIXES))
+
+
 def is_hidden(name: str) -> bool:
     return name.startswith((".", "__MACOSX/")) or "/." in name or "/__MACOSX/" in name
 
@@ -98,6 +103,17 @@ class Directory:
 
 
 @dataclass(frozen=True)
+class Listed(Directory):
+    """The files that a list names, by paths that start from the list's own folder."""
+
+    paths: list[str]
+
+    def entries(self) -> list[Entry]:
+        paths = dict.fromkeys(path.replace("\\", "/") for path in self.paths)
+        return [_file_entry(str(self.root / path), _member_name(path)) for path in paths]
+
+
+@dataclass(frozen=True)
 class Prefix:
     """The same in an object store."""
 
@@ -105,14 +121,19 @@ class Prefix:
 
     @property
     def name(self) -> str:
-        return str(self.root).split("/")[-2 if self.root.is_file() else -1]
+        return _text(str(self.root).split("/")[-2 if self.root.is_file() else -1])
 
     def entries(self) -> list[Entry]:
         files = self.root.files()
         # A folder can have an empty object to mark it.
         folders = {file.key.rpartition("/")[0] for file, *_ in files}
         return [
-            Entry(file.key.removeprefix(self.root.key).strip("/") or file.name, size, stamp, file)
+            Entry(
+                _text(file.key.removeprefix(self.root.key).strip("/") or file.name),
+                size,
+                stamp,
+                file,
+            )
             for file, size, stamp, _ in files
             if size or (file.suffix and file.key not in folders)
         ]
@@ -193,4 +214,4 @@ def _member_name(name: str) -> str:
 
 def _text(name: str) -> str:
     """File names need not be valid Unicode, and stored names must be."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    return canonical(os.fsencode(name).decode(errors="backslashreplace"))

@@ -7,21 +7,39 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
 import numpy as np
 from PIL import Image
 
-from bigsub.dataset import TEXT, ImageFormat, pixel_digests
-from bigsub.errors import InputError
+from bigsub.dataset import TEXT, ImageFormat, canonical, pixel_digests
+from bigsub.errors import InputError, TooNarrowError
+from bigsub.notes import counted
 from bigsub.places import Place
 from bigsub.sources import alignment, images
-from bigsub.sources.containers import Container, Entry, is_hidden
+from bigsub.sources.array_formats import ARRAY_SUFFIXES
+from bigsub.sources.containers import Container, Entry, is_hidden, is_named_as_archive
+from bigsub.sources.label_files import labels_beside
 from bigsub.sources.labels import Labelling
 from bigsub.sources.source import Loaded, Offer
 
 MAX_FILE_BYTES = 512 << 20
 PARCEL_BYTES = 32 << 20
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp")
+_TABLES = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class Listing:
+    every: list[Entry]
+    #: Those that are to be tried as images.
+    entries: list[Entry]
+    has_images: bool
+    #: The names of arrays, archives and tables, which can be sources of their own.
+    packed: list[str]
+    #: Those of `entries` that a further ending, such as .bad, has put out of use.
+    renamed: set[str]
+    n_unsettled: int
 
 
 @dataclass(frozen=True)
@@ -37,6 +55,32 @@ class Selection:
         wanted = not self.include or _matches(name, self.include)
         return wanted and not (self.exclude and _matches(name, self.exclude))
 
+    def listing(self, container: Container, *, is_folder: bool) -> Listing:
+        every = container.entries()
+        admitted = [entry for entry in every if self.admits(entry.name)]
+        still = _still(admitted, container, self.settle) if self.settle else admitted
+        homes = {entry.name: _packed_in(entry.name) for entry in still} if is_folder else {}
+        has_images = any(images.could_be_image(e.name) and not homes.get(e.name) for e in still)
+        # Beside images, a table says something about them.
+        packed = {
+            n: h for n, h in homes.items() if h and not (has_images and h.lower().endswith(_TABLES))
+        }
+        entries = [entry for entry in still if entry.name not in packed]
+        endings = tuple(suffix for p in self.include if (suffix := PurePosixPath(p.lower()).suffix))
+        renamed = {
+            e.name
+            for e in entries
+            if images.is_renamed(e.name) and not e.name.lower().endswith(endings)
+        }
+        return Listing(
+            every,
+            entries,
+            has_images,
+            sorted(set(packed.values())),
+            renamed,
+            len(admitted) - len(still),
+        )
+
 
 class ImageFiles:
     needs_decoding = True
@@ -45,22 +89,33 @@ class ImageFiles:
         self,
         location: str,
         container: Container,
-        selection: Selection,
+        listing: Listing,
         labelling: Labelling,
         align: Place | None = None,
     ) -> None:
         self.location, self._container = location, container
-        entries = [entry for entry in container.entries() if selection.admits(entry.name)]
-        self._entries = (
-            _still(entries, container, selection.settle) if selection.settle else entries
-        )
-        self.n_unsettled = len(entries) - len(self._entries)
+        self._entries, self._renamed, self.top = listing.entries, listing.renamed, container.name
         self._names = np.array([entry.name for entry in self._entries], TEXT)
-        self._labels = labelling.of_files(self._names, container.name)
-        self._positions = alignment.read_positions(align, self._names) if align else None
+        beside = (
+            labels_beside(container, listing.every, self._names)
+            if labelling == Labelling()
+            else None
+        )
+        self._labels = labelling.of_files(self._names, self.top) if beside is None else beside
+        self._positions = alignment.read_positions(align, self._names, self.top) if align else None
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    def names(self, *, in_full: bool) -> np.ndarray:
+        return (
+            np.array([f"{self.top}/{name}" for name in self._names], TEXT)
+            if in_full
+            else self._names
+        )
+
+    def set_labels(self, labels: np.ndarray) -> None:
+        self._labels = labels
 
     def first(self) -> tuple[str, ImageFormat] | None:
         for entry in self._entries:
@@ -86,11 +141,18 @@ class ImageFiles:
         return FileParcel([(entry.name, self._fetch(entry)) for entry in entries], positions)
 
     def remarks(self) -> list[str]:
-        return []
+        if not self._renamed:
+            return []
+        example = min(self._renamed)
+        return [
+            f"{counted(len(self._renamed), 'image')} with a further ending, such as {example}, "
+            f"passed over. To take them, give --include '*{PurePosixPath(example).suffix}'."
+        ]
 
     def _fetch(self, entry: Entry) -> Place | bytes | Exception:
         too_large = entry.size > MAX_FILE_BYTES
-        if is_hidden(entry.name) or (too_large and not images.is_named_as_image(entry.name)):
+        is_out = is_hidden(entry.name) or entry.name in self._renamed
+        if is_out or (too_large and not images.is_named_as_image(entry.name)):
             return images.NoImageError()
         if too_large:
             return ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
@@ -103,27 +165,32 @@ class FileParcel:
     #: Each file's eyes and mouth, if they are to be aligned.
     positions: np.ndarray | None
 
-    def load(self, stored: ImageFormat, example: str, *, skip_misfits: bool) -> Loaded:
-        if stored.white is None or len(stored.shape) == 1:
-            raise InputError(
-                f"Image files cannot be stored with {example}, whose rows are no pictures on a "
-                "scale of 0-255 or 0-1. Ingest them into a store of their own."
-            )
+    def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
         pixels = np.empty((len(self.files), *stored.shape), stored.dtype)
         kept: list[int] = []
         hashes, bad = [], []
         for position, (name, fetched) in enumerate(self.files):
             try:
                 image, content = _read(name, fetched)
+                if stored.white is None or len(stored.shape) == 1:
+                    raise InputError(
+                        f"{name} cannot be stored with {example}, whose rows are no pictures on a "
+                        "scale of 0-255 or 0-1. Ingest image files into a store of their own."
+                    )
                 if self.positions is not None:
                     image = alignment.aligned(image, self.positions[position], stored.shape)
+                prepared = images.prepare(image, stored)
+            except images.TooDeepError as error:
+                if is_new:
+                    raise TooNarrowError(f"{name} has {error}", "float32") from None
+                bad.append((name, f"it has {error}. Ingest such images into a new store"))
+                continue
             except images.NoImageError:
                 continue
             except images.BadImageError as error:
                 bad.append((name, str(error)))
                 continue
-            prepared = images.prepare(image, stored)
-            if prepared.shape != stored.shape and skip_misfits:
+            if prepared.shape != stored.shape and skip_bad and not is_new:
                 bad.append((name, f"it is {image.height}x{image.width} pixels, not {stored.size}"))
                 continue
             if prepared.shape != stored.shape:
@@ -150,6 +217,19 @@ def _still(entries: list[Entry], container: Container, seconds: float) -> list[E
     return [entry for entry in entries if stamps.get(entry.name) == entry.stamp]
 
 
+def _packed_in(name: str) -> str | None:
+    """The array file, archive or table that this file is, or is part of."""
+    if is_hidden(name):
+        return None
+    if (at := name.lower().find(".zarr/")) >= 0:
+        return name[: at + len(".zarr")]
+    return (
+        name
+        if is_named_as_archive(name) or name.lower().endswith(ARRAY_SUFFIXES + _TABLES)
+        else None
+    )
+
+
 def _read(name: str, fetched: Place | bytes | Exception) -> tuple[Image.Image, bytes]:
     if isinstance(fetched, images.NoImageError):
         raise fetched
@@ -166,7 +246,7 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
     parts = name.lower().split("/")
     folders = ["/".join(parts[:stop]) for stop in range(2, len(parts) + 1)]
     return any(
-        fnmatchcase(candidate, pattern.lower().strip("/"))
+        fnmatchcase(candidate, canonical(pattern).lower().strip("/"))
         for pattern in patterns
         for candidate in (*parts, *folders)
     )

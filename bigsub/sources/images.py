@@ -1,21 +1,34 @@
 """From the bytes of an image file to the pixels that a store holds."""
 
 import io
-import itertools
 import warnings
 from functools import cache
 from pathlib import PurePosixPath
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from bigsub.dataset import ImageFormat
+from bigsub.sources.containers import is_hidden
 
 #: Formats that start another program, or of which Pillow reads only the header.
 _NOT_DECODED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG"}
 #: Photographs that Pillow cannot read. Passing them over would lose them in silence.
 _OTHER_PHOTOS = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".dcm"}
-_TEXT = {".txt", ".md", ".log", ".info", ".csv", ".tsv", ".json", ".xml", ".pts"}
+_TEXT = {".txt", ".md", ".log", ".info", ".csv", ".tsv", ".json", ".xml", ".pts", ".cls"}
+_TEXT |= {".xmp", ".toml", ".yaml", ".yml", ".html", ".pdf", ".ini", ".db"}
+#: A picture of 16 bits that would keep fewer greys in 8 needs a deeper store.
+LEAST_GREYS = 64
+#: What makes an image upright, for each EXIF orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class NoImageError(Exception):
@@ -24,6 +37,10 @@ class NoImageError(Exception):
 
 class BadImageError(Exception):
     """A file that claims to be an image, and cannot be read as one."""
+
+
+class TooDeepError(BadImageError):
+    """A picture whose detail would be lost in 8 bits."""
 
 
 @cache
@@ -43,15 +60,25 @@ def is_named_as_image(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() in _extensions()
 
 
+def could_be_image(name: str) -> bool:
+    """Some sets of faces name their files without an ending, or with a word of their own."""
+    suffix = PurePosixPath(name).suffix.lower()
+    return suffix not in _TEXT and not is_hidden(name) and not is_renamed(name)
+
+
+def is_renamed(name: str) -> bool:
+    """Like face.pgm.bad or face.jpg.orig."""
+    stem, _, ending = name.lower().rpartition(".")
+    return "." in stem and is_named_as_image(stem) and f".{ending}" not in _extensions() | _TEXT
+
+
 def decode(name: str, content: bytes) -> Image.Image:
-    """The picture, upright and with 8 bits a channel: in mode L or RGB."""
+    """The picture, upright: in mode L or RGB, or in mode F if it has more than 256 greys."""
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(io.BytesIO(content), formats=_formats())
             _check_length(image, content)
-            if image.format == "TIFF" and _has_second_page(image):
-                raise ValueError("it has several pages. Save each as a file of its own")
-            ImageOps.exif_transpose(image, in_place=True)
+            _check_single(image)
             return plain(image)
     except UnidentifiedImageError:
         if is_named_as_image(name):
@@ -65,44 +92,75 @@ def decode(name: str, content: bytes) -> Image.Image:
 
 
 def plain(image: Image.Image) -> Image.Image:
-    return _opaque(_eight_bit(image))
+    is_deep_colour = len(image.getbands()) > 1 and ";16" in str(getattr(image, "tile", ""))
+    image.load()
+    # Pillow's own `exif_transpose` writes all tags anew, and fails on any that is mistyped.
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:
+        turn = None
+    if is_deep_colour and np.ptp(np.asarray(image.convert("RGB"))) < LEAST_GREYS // 4:
+        raise ValueError("its colours use so few of their 16 bits that Pillow reads them as flat")
+    image = _deep_greys(image) if image.mode.startswith(("I", "F")) else _opaque(image)
+    return image if turn is None else image.transpose(turn)
 
 
 def prepare(image: Image.Image, stored: ImageFormat) -> np.ndarray:
     """The pixels that a store of this format holds for the image, if its size allows."""
-    mode = "RGB" if len(stored.shape) == 3 else "L"
-    if image.mode != mode:
+    mode, is_deep = "RGB" if len(stored.shape) == 3 else "L", image.mode == "F"
+    is_rounded = np.dtype(stored.dtype).kind != "f"
+    if is_deep and is_rounded and not stored.equalize:
+        _check_depth(np.asarray(image))
+    if image.mode != mode and not is_deep:
         image = image.convert(mode)
     if stored.resize and (size := (stored.shape[1], stored.shape[0])) != image.size:
         resize = ImageOps.fit if stored.resize == "crop" else Image.Image.resize
         image = resize(image, size, Image.Resampling.LANCZOS)
     pixels = np.asarray(image)
+    if is_deep:
+        pixels = (np.dstack([pixels] * 3) if mode == "RGB" else pixels).clip(0, 255)
     if stored.equalize:
         pixels = equalize(pixels)
     if stored.white == 1:
         pixels = pixels / 255
-    return pixels.astype(stored.dtype, copy=False)
+    return (np.rint(pixels) if is_deep and is_rounded else pixels).astype(stored.dtype, copy=False)
 
 
 def equalize(pixels: np.ndarray) -> np.ndarray:
     """Histogram equalisation. Pillow's own rounds so coarsely that it clips small images."""
-    below = np.cumsum(np.bincount(pixels.ravel(), minlength=256))
-    darkest = below[pixels.min()]
+    ranks = pixels if pixels.dtype == np.uint8 else np.unique(pixels, return_inverse=True)[1]
+    below = np.cumsum(np.bincount(ranks.ravel()))
+    darkest = below[ranks.min()]
     if darkest == pixels.size:
         return pixels
     levels = 255 * (below - darkest).clip(0) / (pixels.size - darkest)
-    return np.rint(levels).astype(np.uint8)[pixels]
+    return np.rint(levels).astype(np.uint8)[ranks]
 
 
-def _has_second_page(image: Image.Image) -> bool:
-    """A smaller one is a preview."""
-    sizes = [page.size for page in itertools.islice(ImageSequence.Iterator(image), 2)]
-    image.seek(0)
-    return sizes[1:] == sizes[:1]
+def _check_single(image: Image.Image) -> None:
+    """Which frame is meant, or whether all are, there is no telling."""
+    if image.format == "TIFF":
+        sizes = [page.width for page in ImageSequence.Iterator(image)]
+        image.seek(0)
+        # A much smaller page is a preview.
+        if any(4 * width > 3 * sizes[0] for width in sizes[1:]):
+            raise ValueError("it has several pages. Save each as a file of its own")
+    # The further frames of a phone's photo, or of a layered file, belong to the first.
+    elif image.format not in ("MPO", "PSD") and getattr(image, "is_animated", False):
+        raise ValueError("it has several frames. Save each as a file of its own")
+
+
+def _check_depth(greys: np.ndarray) -> None:
+    kept = np.ptp(np.rint(greys)) + 1
+    if kept < LEAST_GREYS and (levels := len(np.unique(greys))) > 2 * kept:
+        raise TooDeepError(f"{levels:,} greys, of which 8 bits would keep {kept:.0f}")
 
 
 def _check_length(image: Image.Image, content: bytes) -> None:
-    """Converting line ends lengthens a binary PGM, and Pillow then reads shifted pixels."""
+    """Pillow takes zeros for the rest of a JPEG, and reads shifted pixels from a long PGM."""
+    is_padded = image.format in ("JPEG", "MPO") and content.endswith(b"\0")
+    if is_padded and content.find(b"\xff\xd9", image.fp.tell()) < 0:  # type: ignore[attr-defined]
+        raise ValueError("it is cut short, and filled up with zeros")
     if image.format != "PPM" or content[:2] not in (b"P5", b"P6"):
         return
     start = image.tile[0].offset  # type: ignore[attr-defined]
@@ -114,18 +172,19 @@ def _check_length(image: Image.Image, content: bytes) -> None:
         )
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Scale deep greys down. Pillow's own conversion clips them."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values = np.asarray(image, np.float64)
-    white = 65535
+def _deep_greys(image: Image.Image) -> Image.Image:
+    """On the scale of 8 bits, but not rounded. Pillow's own conversion clips them."""
+    values, tags = np.asarray(image, np.float64), getattr(image, "tag_v2", {})
+    white = 2 ** min(tags.get(ExifTags.Base.BitsPerSample, (16,))[0], 16) - 1
     # These modes state no scale.
-    if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
+    if image.mode == "F" or tags.get(ExifTags.Base.BitsPerSample) == (32,):
         white = next((most for most in (1, 255) if values.max() <= most), white)
     if not (values.min() >= 0 and values.max() <= white):
         raise ValueError(f"its values run from {values.min():g} to {values.max():g}, not as greys")
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    # Pillow turns WhiteIsZero round for 8 bits only.
+    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:
+        values = white - values
+    return Image.fromarray((values * 255 / white).astype(np.float32))
 
 
 def _opaque(image: Image.Image) -> Image.Image:

@@ -8,16 +8,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigsub.dataset import TEXT, UNLABELLED, as_labels
+from bigsub.dataset import TEXT, UNLABELLED, as_labels, canonical
 from bigsub.errors import InputError
 from bigsub.places import Place, place
 from bigsub.sources.cells import Sheet, plain, read_sheet
-from bigsub.sources.names import AMBIGUOUS, NameIndex
+from bigsub.sources.folders import Folders, people_in_folders
+from bigsub.sources.names import ABSENT, AMBIGUOUS, finder
 
 LABEL_HEADINGS = (
     *("label", "labels", "person", "identity", "subject", "class", "target", "person id"),
     *("subject id", "class id", "class name", "category", "species"),
 )
+#: Those that take a label from a file's path.
+PATH_RULES = ("folder", "parent", "filename")
+RULES = (*PATH_RULES, "none")
 #: Tried in order on a file's name without its extension.
 _FILENAME_RULES = (
     re.compile(r"(.+?)[_ ]+\(?\d+\)?"),  # AJ_Cook_0001, Ann (2)
@@ -28,11 +32,13 @@ _FILENAME_RULES = (
 
 @dataclass(frozen=True)
 class Labelling:
-    """`rule` is "folder", "filename", "none", an array's name or a file. None is the default."""
+    """`rule` is one of RULES, an array's name or a file. None is the default."""
 
     rule: str | None = None
     pattern: str | None = None
     column: str | None = None
+    #: Whether the caller reads the file itself, once it knows all the sources.
+    is_deferred: bool = False
 
     def __post_init__(self) -> None:
         if self.pattern is None:
@@ -48,30 +54,33 @@ class Labelling:
     def from_folders(self) -> bool:
         return self.pattern is None and self.rule in (None, "folder")
 
+    @property
+    def is_file(self) -> bool:
+        return self.rule not in (None, *RULES) and place(str(self.rule)).is_file()
+
     def of_files(self, names: np.ndarray, top_folder: str) -> np.ndarray:
         if self.pattern is not None:
             labels = [_by_pattern(name, self.pattern) for name in names]
-        elif self.from_folders:
-            labels = [f"{top_folder}/{name}".split("/")[-2] for name in names]
+        elif self.rule in (None, "folder", "parent"):
+            labels = self._by_folder(
+                [(top_folder, *filter(None, name.split("/")[:-1])) for name in names], names
+            )
         elif self.rule == "filename":
             labels = [label_in_filename(name) for name in names]
-        elif self.rule == "none":
+        elif self.rule == "none" or self.is_deferred:
             labels = [UNLABELLED] * len(names)
         else:
-            return _by_name(
-                read_sheet(self._file("folder, filename, none"), spaced=True), names, self.column
-            )
+            sheet = read_sheet(self._file(", ".join(RULES)), spaced=True)
+            return _by_name(sheet, names, self.column, top_folder)
         return np.array(labels, TEXT)
 
-    def of_rows(
-        self, n_rows: int, arrays: str = "", names: Callable[[], np.ndarray] | None = None
-    ) -> np.ndarray:
-        """From a file with one label for each row. `arrays` lists what else could be meant."""
-        path = self._file(f"none, an array beside the images (there is {arrays or 'nothing'})")
+    def of_rows(self, n_rows: int, names: Callable[[], np.ndarray] | None = None) -> np.ndarray:
+        """From a file with one label for each row."""
+        path = self._file("none")
         if path.suffix.lower() == ".npy":
             return row_labels(_load_npy(path), n_rows, str(path))
         sheet = read_sheet(path)
-        if sheet.width > 1 and names and np.isin(sheet.rows[-1].cells, known := names()).any():
+        if sheet.width > 1 and names and not set(known := names()).isdisjoint(sheet.cells()):
             return _by_name(sheet, known, self.column)
         # Among labels such as "chair" and "person", only the count tells a heading from a label.
         is_headed = len(sheet.rows) != n_rows or plain(sheet.rows[0].cells[0]) in (
@@ -89,6 +98,17 @@ class Labelling:
             labels = sheet.column(0)
         return row_labels(np.array(list(map(label_in_cell, labels)), TEXT), n_rows, str(path))
 
+    def _by_folder(self, folders: list[Folders], names: np.ndarray) -> list[str]:
+        from bigsub.sources.images import could_be_image
+
+        if self.rule is not None:
+            return [above[-2:][0] if self.rule == "parent" else above[-1] for above in folders]
+        pictured = (
+            above for above, name in zip(folders, names, strict=True) if could_be_image(name)
+        )
+        people = people_in_folders(pictured)
+        return [people.get(above, above[-1]) for above in folders]
+
     def _file(self, choices: str) -> Place:
         path = place(str(self.rule))
         if not path.is_file():
@@ -99,7 +119,9 @@ class Labelling:
 def label_in_cell(cell: str) -> str:
     """Programs write the class 3 as 3.0, or as 3.000000000000000000e+00."""
     is_float = re.fullmatch(r"-?(0|[1-9]\d{0,14})\.0|-?\d\.\d{10,}e[+-]\d\d", cell)
-    return as_labels([float(cell)])[0] if is_float else UNLABELLED if cell == "?" else cell
+    return (
+        as_labels([float(cell)])[0] if is_float else UNLABELLED if cell == "?" else canonical(cell)
+    )
 
 
 def label_in_filename(name: str) -> str:
@@ -129,16 +151,17 @@ def _load_npy(path: Place) -> np.ndarray:
 
 
 def _by_pattern(name: str, pattern: str) -> str:
-    """The first group of a match in the file's name, or failing that in its path."""
-    found = re.search(pattern, name.rpartition("/")[2]) or re.search(pattern, name)
+    """The first group of a match in the file's name; or in its path, if the pattern has a slash."""
+    has_slash = "/" in re.sub(r"\[\^[^]]*\]", "", pattern)
+    found = re.search(canonical(pattern), name if has_slash else name.rpartition("/")[2])
     return (found[1 if found.re.groups else 0] or UNLABELLED) if found else UNLABELLED
 
 
-def _by_name(sheet: Sheet, names: np.ndarray, column: str | None) -> np.ndarray:
-    index = NameIndex(names)
+def _by_name(sheet: Sheet, names: np.ndarray, column: str | None, top: str = "") -> np.ndarray:
+    index = finder(names, top, sheet.cells())
     found = [np.array([index.find(cell) for cell in sheet.column(c)]) for c in range(sheet.width)]
-    name_column = max(range(sheet.width), key=lambda c: len(np.unique(found[c][found[c] >= 0])))
-    if sheet.width < 2 or not (found[name_column] >= 0).any():
+    name_column = max(range(sheet.width), key=lambda c: len(set(found[c]) - {ABSENT}))
+    if sheet.width < 2 or (found[name_column] == ABSENT).all():
         raise InputError(
             f"{sheet.path} needs a column of image names, such as {names[0] if len(names) else ''}"
             ", and a column of labels. "

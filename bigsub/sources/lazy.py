@@ -5,9 +5,10 @@ from __future__ import annotations
 import errno
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal
 
@@ -16,6 +17,7 @@ import numpy as np
 from bigsub import places
 from bigsub.errors import BigsubError, InputError
 from bigsub.places import Place
+from bigsub.sources.holes import Holes, absent_chunks, covered, hdf5_holes, virtual_sources
 
 if TYPE_CHECKING:
     import h5py
@@ -108,12 +110,26 @@ class Hdf5Array:
     shape: tuple[int, ...]
     dtype: np.dtype
     chunks: tuple[int, ...] | None
+    #: The file, and those that a virtual dataset takes its values from.
+    files: tuple[Place, ...]
+    holes: Holes
+    #: The names of its axes.
+    dimensions: tuple[str, ...]
     opened_by: int = field(default_factory=os.getpid)
 
     @classmethod
-    def of(cls, dataset: h5py.Dataset, path: Place | None = None) -> Hdf5Array:
+    def of(
+        cls, dataset: h5py.Dataset, path: Place | None = None, *, fill: bool = False
+    ) -> Hdf5Array:
         path = path or Path(dataset.file.filename).resolve()
-        return cls(path, dataset.name, dataset.shape, dataset.dtype, dataset.chunks)
+        files = tuple(dict.fromkeys([path, *virtual_sources(dataset, path)]))
+        holes = () if fill else hdf5_holes(dataset, path)
+        names = (
+            axis.label or "".join(scale.name.rpartition("/")[2] for scale in axis.values()[:1])
+            for axis in dataset.dims
+        )
+        described = dataset.name, dataset.shape, dataset.dtype, dataset.chunks
+        return cls(path, *described, files, holes, tuple(names))
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         # The caller may hold the file open, with a lock that would keep its own workers out.
@@ -124,24 +140,52 @@ class Hdf5Array:
 
 @dataclass(frozen=True)
 class ZarrArray:
-    """Reads a missing chunk as an error wherever it would otherwise give whole black images."""
-
     array: zarr.Array
     where: str
+    #: Whether an absent chunk stands for the fill value. If not, reading one is an error.
+    fill: bool = False
 
     @classmethod
-    def of(cls, array: zarr.Array, root: Place) -> ZarrArray:
+    def of(cls, array: zarr.Array, *, fill: bool = False, root: Place | None = None) -> ZarrArray:
         import zarr
-        from zarr.storage import StorePath
+        from zarr.storage import LocalStore, StorePath
 
         from bigsub.sources.strict_zarr import StrictStore
 
-        where = str(root / array.path)
-        # Zarr leaves out chunks of zeros, and a chunk of a few columns may well be all zeros.
-        if array.ndim > 1 and array.chunks[1:] == array.shape[1:] and not array.shards:
-            strict = StorePath(StrictStore(array.store), array.path)
-            array = zarr.Array(zarr.AsyncArray(array.metadata, strict))
-        return cls(array, where)
+        store = array.store
+        if isinstance(store, LocalStore):
+            # A worker has a working folder of its own.
+            store = LocalStore(root := store.root.absolute(), read_only=True)
+        where = str(root / array.path) if root else str(array.store_path)
+        path = StorePath(store if fill else StrictStore(store), array.path)
+        return cls(zarr.Array(zarr.AsyncArray(array.metadata, path)), where, fill)
+
+    def filled(self) -> ZarrArray:
+        import zarr
+        from zarr.storage import StorePath
+
+        path = StorePath(self.array.store.lenient, self.array.path)  # type: ignore[attr-defined]
+        return ZarrArray(
+            zarr.Array(zarr.AsyncArray(self.array.metadata, path)), self.where, fill=True
+        )
+
+    @cached_property
+    def holes(self) -> Holes:
+        return covered(self._absent, self.shape, self.array.shards or self.chunks)
+
+    @property
+    def absent_chunk(self) -> str:
+        return "".join(map(self.array.metadata.encode_chunk_key, self._absent[:1]))
+
+    @cached_property
+    def _absent(self) -> list[tuple[int, ...]]:
+        with reading(self.where):
+            return [] if self.fill else absent_chunks(self.array)
+
+    @property
+    def dimensions(self) -> Sequence[str]:
+        names = getattr(self.array.metadata, "dimension_names", None)
+        return names or self.array.attrs.get("_ARRAY_DIMENSIONS", ())  # type: ignore[return-value]
 
     @property
     def shape(self) -> tuple[int, ...]:

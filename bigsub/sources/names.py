@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
+import numpy as np
+
 from bigsub.dataset import canonical
 
 ABSENT, AMBIGUOUS = -1, -2
@@ -41,3 +43,12 @@ def tails(name: str) -> list[str]:
 
 def _enter(index: dict[str, int], key: str, position: int) -> None:
     index[key] = position if index.get(key, position) == position else AMBIGUOUS
+
+
+def finder(names: np.ndarray, top: str, cells: Iterable[str]) -> NameIndex:
+    """For a table's cells. If they name the source's own folder, `top`, they must all do so."""
+    in_full = NameIndex(f"{top}/{name}" for name in names)
+    prefix = f"/{canonical(top)}/"
+    if top and any(prefix in f"/{_normal(cell)}" and in_full.find(cell) >= 0 for cell in cells):
+        return in_full
+    return NameIndex(names)

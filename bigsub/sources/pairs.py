@@ -8,6 +8,7 @@ import numpy as np
 
 from bigsub.errors import InputError
 from bigsub.places import Place
+from bigsub.sources.cells import as_text
 from bigsub.sources.constraints import read_links
 from bigsub.sources.containers import open_container
 from bigsub.sources.names import NameIndex
@@ -48,11 +49,8 @@ def _listed(path: Place) -> list[tuple[str, str, bool, int]]:
                 fetched = container.fetch(entry)
                 if isinstance(fetched, Exception):
                     raise InputError(f"{entry.name} in {path} cannot be read: {fetched}.")
-                words = (
-                    (fetched if isinstance(fetched, bytes) else fetched.read_bytes())
-                    .decode()
-                    .split()
-                )
+                content = fetched if isinstance(fetched, bytes) else fetched.read_bytes()
+                words = as_text(content, entry.name).split()
                 if len(words) % 2:
                     raise InputError(f"{entry.name} in {path} needs two names on each line.")
                 kind = found[2] == "same", int(found[1])
@@ -67,7 +65,7 @@ def _listed(path: Place) -> list[tuple[str, str, bool, int]]:
 def _numbered(path: Place, half_fold: int) -> list[tuple[str, str, bool, int]]:
     """From LFW's pairs.txt: a name and two numbers, or a name and a number twice."""
     pairs: list[tuple[str, str, bool, int]] = []
-    for number, line in enumerate(path.read_bytes().decode().strip().splitlines()[1:], 2):
+    for number, line in enumerate(as_text(path.read_bytes(), path).strip().splitlines()[1:], 2):
         if found := re.fullmatch(r"\s*(\S+)\s+(\d+)\s+(?:(\S+)\s+)?(\d+)\s*", line):
             one, other = f"{found[1]}_{found[2]:0>4}", f"{found[3] or found[1]}_{found[4]:0>4}"
             fold = len(pairs) // (2 * half_fold) if half_fold else len(pairs) % FOLDS

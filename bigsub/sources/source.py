@@ -36,20 +36,26 @@ class Loaded:
 class Parcel(Protocol):
     """Items on their way to a worker."""
 
-    def load(self, stored: ImageFormat, example: str, *, skip_misfits: bool) -> Loaded:
-        """`example` names an image that has the stored size, for the error if one has not."""
+    def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
+        """`example` names an image that has the stored size, for the error if one has not.
+
+        While the store `is_new`, that image may be the misfit, and the format may yet change.
+        """
 
 
 class Source(Protocol):
     location: str
-    #: Files that were left out because they are still being written.
-    n_unsettled: int
 
     def __len__(self) -> int: ...
 
     @property
     def needs_decoding(self) -> bool:
         """Whether loading is worth other processes."""
+
+    def names(self, *, in_full: bool) -> np.ndarray:
+        """`in_full` tells them from those of other sources."""
+
+    def set_labels(self, labels: np.ndarray) -> None: ...
 
     def first(self) -> tuple[str, ImageFormat] | None:
         """The name and format of its first image."""

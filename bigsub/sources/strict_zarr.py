@@ -1,4 +1,4 @@
-"""Zarr reads a missing chunk as zeros. For images, that is a silent black picture."""
+"""Zarr reads a missing chunk as zeros, also one that a worker cannot see or that goes meanwhile."""
 
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,10 @@ class MissingChunkError(Exception):
 
 class StrictStore(WrapperStore):
     """Raises for a key that is absent. Wrap a store only after its metadata has been read."""
+
+    @property
+    def lenient(self) -> Store:
+        return self._store
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigsub.dataset import TEXT
+from bigsub.dataset import TEXT, as_labels
 from bigsub.errors import InputError
 from bigsub.notes import counted
 from bigsub.places import Place
-from bigsub.sources.cells import Sheet, plain, read_sheet
-from bigsub.sources.labels import LABEL_HEADINGS, Labelling, label_in_cell
+from bigsub.sources.cells import Sheet, plain
+from bigsub.sources.images import is_named_as_image
+from bigsub.sources.labels import LABEL_HEADINGS, PATH_RULES, Labelling, label_in_cell
 from bigsub.sources.numbers import is_missing, is_number, read_numbers
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat")
@@ -64,9 +65,9 @@ class _Columns:
         return 2 * sum(map(is_number, cells)) < len(cells)
 
 
-def read_table(path: Place, labelling: Labelling, drop: Sequence[str]) -> Table:
-    columns = _below_header(read_sheet(path, spaced=True))
-    sheet = columns.sheet
+def read_table(whole: Sheet, labelling: Labelling, drop: Sequence[str]) -> Table:
+    columns = _below_header(whole)
+    sheet, path = columns.sheet, whole.path
     remarks: list[str] = []
     dropped = {columns.find(one, "--drop") for given in drop for one in given.split(",")}
     if (
@@ -77,7 +78,13 @@ def read_table(path: Place, labelling: Labelling, drop: Sequence[str]) -> Table:
         # A data frame's row numbers.
         dropped.add(0)
     dropped |= {column for column in range(sheet.width) if not any(sheet.column(column))}
+    files = (
+        c
+        for c, cell in enumerate(sheet.rows[-1].cells if sheet.rows else ())
+        if is_named_as_image(cell)
+    )
     name = columns.headed(_NAME_HEADINGS)
+    name = next(files, None) if name is None else name
     name = name if name is not None and columns.is_text(name) and name not in dropped else None
     kept = [column for column in range(sheet.width) if column not in dropped]
     label = _label_column(columns, kept, name, labelling, remarks)
@@ -104,9 +111,9 @@ def read_table(path: Place, labelling: Labelling, drop: Sequence[str]) -> Table:
     labels = None
     if label is not None and labelling.rule is None:
         labels = np.array(list(map(label_in_cell, sheet.column(label))), TEXT)
-    elif labelling.rule not in (None, "none"):
-        labels = labelling.of_rows(len(values), "")
-    names = None if name in (None, label) else np.array(sheet.column(name or 0), TEXT)
+    elif labelling.rule not in (None, "none") and not labelling.is_deferred:
+        labels = labelling.of_rows(len(values))
+    names = None if name in (None, label) else as_labels(np.array(sheet.column(name or 0), TEXT))
     headings = tuple(plain(columns.headings[column]) for column in kept) if columns.headings else ()
     return Table(values, labels, names, problems, remarks, headings)
 
@@ -152,7 +159,7 @@ def _is_header_of_numbers(sheet: Sheet, row: int) -> bool:
 def _label_column(
     columns: _Columns, kept: list[int], name: int | None, labelling: Labelling, remarks: list[str]
 ) -> int | None:
-    if labelling.pattern or labelling.rule in ("folder", "filename"):
+    if labelling.pattern or labelling.rule in PATH_RULES:
         raise InputError(
             f"The rows of {columns.sheet.path} have no file names. Give --label-column."
         )

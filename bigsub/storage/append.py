@@ -217,10 +217,10 @@ class Appender:
         self._base = head
         if manifest := head.manifest:
             stored = manifest.format or self.format
-            if (
-                manifest.salt != self.salt
-                or replace(stored, resize=self.format.resize) != self.format
-            ):
+            # An ingest can widen a store's type. Each part keeps its own.
+            wide = np.result_type(stored.dtype, self.format.dtype).name
+            is_alike = replace(stored, resize=self.format.resize, dtype=wide) == self.format
+            if manifest.salt != self.salt or not is_alike:
                 raise ConflictError(f"Another process created {self.folder} first.")
             self._manifest = manifest
 
@@ -274,6 +274,7 @@ class Appender:
 
 def _first_manifest(folder: Folder, origin: Store | None) -> StoreManifest:
     if origin is None:
-        return StoreManifest(new_id())
+        return StoreManifest(new_id(), is_canonical=True)
     # With the same salt, the copy knows its images when their source is ingested again.
-    return StoreManifest(origin.salt, origin=origin.pin(NO_IDS).seen_from(folder))
+    pin = origin.pin(NO_IDS).seen_from(folder)
+    return StoreManifest(origin.salt, origin=pin, is_canonical=origin.manifest.is_canonical)

@@ -53,6 +53,12 @@ class Draft:
         if returns.any():
             self._bring_back(self.write(batch[returns]), part.ids.array()[returns])
 
+    def respell(self, part: Part, batch: Batch, changed: np.ndarray) -> None:
+        """Like `correct`, but what is aside stays there."""
+        self._note("relabelled", IdSet.of(part.ids.array()[changed]))
+        self.parts.remove(part)
+        self._keep(part, batch, np.ones(len(batch), bool))
+
     def live_first(self) -> list[Part]:
         return sorted(self.parts, key=lambda part: part.aside)
 

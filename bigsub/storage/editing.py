@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from bigsub.dataset import as_labels
 from bigsub.errors import ConflictError, DamagedError, InputError
 from bigsub.ids import IdSet
 from bigsub.storage import append
@@ -16,8 +17,17 @@ from bigsub.storage.draft import Draft
 from bigsub.storage.erased import Marks
 from bigsub.storage.folder import Folder
 from bigsub.storage.log import Commit
-from bigsub.storage.manifest import Change, Part, StoreManifest, part_key, store_log
-from bigsub.storage.parts import Batch, hashes_in, read_part, write_part
+from bigsub.storage.manifest import Change, Part, StoreManifest, manifest_of, part_key, store_log
+from bigsub.storage.parts import (
+    HASH,
+    Batch,
+    contents_of,
+    hashes_in,
+    named_key,
+    open_part,
+    read_part,
+    write_part,
+)
 
 #: Small parts are joined once so many lie side by side.
 LEAST_JOINED = 8
@@ -71,6 +81,24 @@ def relabel(folder: Folder, ids: IdSet, label: str) -> Change:
         return draft.manifest()
 
     return _rewrite(folder, edit)
+
+
+def respell(folder: Folder) -> None:
+    """Bring the names and labels of format 1 to the spelling in which new ones come."""
+
+    def edit(draft: Draft) -> StoreManifest:
+        for part in draft.base.parts:
+            old = [open_part(folder, part.id)[column][:] for column in ("names", "labels")]
+            names, labels = map(as_labels, old)
+            if (changed := (names != old[0]) | (labels != old[1])).any():
+                batch = draft.read(part.id)
+                contents = (content.tobytes() for content in contents_of(batch.keys))
+                keys = np.array(list(map(named_key, contents, names)), HASH)
+                draft.respell(part, replace(batch, names=names, labels=labels, keys=keys), changed)
+        return replace(draft.manifest(), is_canonical=True)
+
+    if not manifest_of(folder).is_canonical:
+        _rewrite(folder, edit)
 
 
 def set_aside(folder: Folder, ids: IdSet, *, aside: bool = True) -> Change:

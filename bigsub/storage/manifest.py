@@ -72,6 +72,8 @@ class StoreManifest:
     erased: tuple[Id, ...] = ()
     #: The store that this one was split from.
     origin: Pin | None = None
+    #: Whether names and labels are as `canonical` spells them. In format 1 they need not be.
+    is_canonical: bool = False
 
     @property
     def version(self) -> int:

@@ -59,7 +59,10 @@ class Index:
 
 
 def image_key(salt: str, name: str, content_hash: bytes) -> bytes:
-    salted = hashlib.blake2b(salt.encode() + content_hash, digest_size=8).digest()
+    return named_key(hashlib.blake2b(salt.encode() + content_hash, digest_size=8).digest(), name)
+
+
+def named_key(salted: bytes, name: str) -> bytes:
     return salted + hashlib.blake2b(salted + name.encode(), digest_size=8).digest()
 
 

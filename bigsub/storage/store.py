@@ -66,11 +66,14 @@ class StoreRows(Dataset):
 
     def _read(self, part: Part, rows: IdSet, name: str) -> Iterable[np.ndarray]:
         group, stored = open_part(self.folder, part.id), self.format
-        if name == "images" and scattered.is_worthwhile(stored, rows, len(part.ids)):
-            return [
-                scattered.read_scattered(group, stored, rows.array()).reshape(-1, *stored.shape)
-            ]
-        return take(array := group[name], rows, array.chunk_rows)
+        pieces: Iterable[np.ndarray] = take(array := group[name], rows, array.chunk_rows)
+        if name != "images":
+            return pieces
+        # A part from before the store's type was widened keeps the old one.
+        own = replace(stored, dtype=array.chunking.dtype.name)
+        if scattered.is_worthwhile(own, rows, len(part.ids)):
+            pieces = [scattered.read_scattered(group, own, rows.array()).reshape(-1, *own.shape)]
+        return (piece.astype(stored.dtype, copy=False) for piece in pieces)
 
     def _moved(self, part: Part, ids: IdSet, error: DamagedError) -> StoreRows:
         """The same rows in the parts that have replaced one: ids last, and parts do not."""

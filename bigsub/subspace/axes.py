@@ -80,3 +80,16 @@ def _orthonormalise(rows: np.ndarray) -> None:
     for start in range(0, rows.shape[1], PANEL_COLUMNS):
         panel = rows[:, start : start + PANEL_COLUMNS]
         panel[:] = correction @ panel
+
+
+def completed(axes: Axes, k: int) -> Axes:
+    """With `k` components. Those that the data lacks are any further orthonormal ones."""
+    if (lacking := k - len(axes.variances)) <= 0:
+        return axes
+    found = axes.components.astype(np.float64)
+    others = np.random.default_rng(0).standard_normal((lacking, found.shape[1]))
+    for _ in range(2):
+        others = np.linalg.qr((others - others @ found.T @ found).T)[0].T
+    others *= largest_entry_signs(others)[:, None]
+    components = np.vstack([axes.components, others], dtype=axes.components.dtype)
+    return Axes(components, np.pad(axes.variances, (0, lacking)), axes.bound.extended(lacking))

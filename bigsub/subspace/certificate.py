@@ -1,6 +1,6 @@
 """How far an incremental result can be from the batch one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,10 @@ class ErrorBound:
     reconstruction: float
     #: The part of `variance` and of `reconstruction` that is due to a kernel model's landmarks.
     missed: float = 0.0
+
+    def extended(self, count: int) -> "ErrorBound":
+        """For so many more components, of no variance."""
+        return replace(self, angles=np.pad(self.angles, (0, count), constant_values=np.pi / 2))
 
 
 def certify(

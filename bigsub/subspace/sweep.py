@@ -37,6 +37,10 @@ LEAST_GROWTH, MOST_GROWTH = 0.5, 2
 JUMP = 2
 #: The same for each tile, against what a full update dropped, which is less than tiles can show.
 FIRST_JUMP = 7
+#: Something that fades in makes no jump. It shows against the lowest bound so far in the run ...
+CREEP = 1.6
+#: ... and matters above this share of the last eigenvalue. No update would take in much less.
+HARMLESS = 0.5
 
 
 def absorb_blocks(
@@ -47,14 +51,18 @@ def absorb_blocks(
     `shape` counts their rows, and then the pixels along each side.
     No block may be longer than the first, and the recipe may have no half-life.
     """
-    sweep, allowed, trusted = None, 0.0, 0
+    sweep, allowed, trusted, lowest = None, 0.0, 0, np.inf
     growth = min(max(shape[0] / GROWTH_ROWS, LEAST_GROWTH), MOST_GROWTH)
     for block in blocks:
         if sweep is None and allowed:
             sweep = Sweep.starting(space, block, recipe, shape[1:])
-        swept = sweep is not None and sweep.add(block, allowed * len(block))
+        harmless = HARMLESS * space.eigenvalues[-1:].sum()
+        limit = min(allowed * len(block), max(CREEP * lowest * len(block), harmless))
+        swept = sweep is not None and sweep.add(block, limit)
         if sweep and swept:
             allowed = JUMP * sweep.dropped / sweep.count
+            # One block alone is too noisy a measure.
+            lowest = min(lowest, allowed / JUMP if sweep.count > len(block) else np.inf)
         if sweep and (not swept or sweep.count >= max(growth * trusted, 2 * recipe.keep)):
             space, trusted, sweep = sweep.finished(), trusted + sweep.count, None
         if not swept:

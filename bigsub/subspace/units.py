@@ -44,7 +44,9 @@ def are_pictures(within: Eigenspace) -> bool:
     products = np.einsum("ij,ij->j", within.basis[:, :-1], within.basis[:, 1:], dtype=np.float64)
     lengths = np.sqrt(within.column_scatter[:-1]) * np.sqrt(within.column_scatter[1:])
     both = lengths > 0
-    return bool(both.any() and np.mean(products[both] / lengths[both] > LEAST_CORRELATION) > LEAST_SMOOTH)
+    return bool(
+        both.any() and np.mean(products[both] / lengths[both] > LEAST_CORRELATION) > LEAST_SMOOTH
+    )
 
 
 def pixel_units(within: np.ndarray) -> np.ndarray:

@@ -40,4 +40,4 @@ def draw(
     tiles = component_faces(projection, shape, count)
     with replacing(path) as draft:
         contact_sheet(tiles).save(draft)
-    return Drawn(str(out), min(count, projection.n_components), published.version.number)
+    return Drawn(str(out), min(count, projection.rank), published.version.number)

@@ -33,10 +33,8 @@ def export(
 ) -> Exported:
     """Write a store to .zarr, .h5, .npz, .npy or .csv, or a model to .h5 or .npz."""
     if kind_of(Folder.at(path)) == "model":
-        target, model = (
-            check_output(out, (".h5", ".hdf5", ".npz"), overwrite),
-            Published.open(path, version),
-        )
+        model = Published.open(path, version)
+        target = check_output(out, (".h5", ".hdf5", ".npz"), overwrite, model.inputs)
         about: dict[str, object] = {
             "method": model.version.snapshot.method,
             "image_shape": model.format.shape,
@@ -46,7 +44,7 @@ def export(
             _write_arrays(draft, about | model.projection.arrays())
         return Exported("model", str(out), model.version.number)
 
-    target, store = check_output(out, WRITERS, overwrite), open_store(path, version=version)
+    target, store = check_output(out, WRITERS, overwrite, [path]), open_store(path, version=version)
     if not len(store):
         raise InputError(f"{path} holds no images.")
 

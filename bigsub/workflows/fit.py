@@ -12,6 +12,7 @@ from bigsub.notes import counted, note
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
 from bigsub.workflows.fitting import Fitting
+from bigsub.workflows.request import Request
 
 
 @dataclass(frozen=True)
@@ -72,20 +73,20 @@ def fit(
         "n_pca": n_pca,
         "units": units,
     }
-    fitting = Fitting(data, model, method or ("icdca" if constraints else None), given)
+    fitting = Fitting(data, model, Request(method, refine, constraints, given))
     with (compute or Compute()).runner(fitting.data.rows, places=[model]) as runner:
         job = fitting.job(runner, progress, refine, constraints)
         if dry_run:
             return preview(fitting.settings, fitting.state, job)
         fitting.learn(job)
-        unchanged = fitting.up_to_date()
-        version = unchanged or fitting.publish(
-            fitting.with_threshold(fitting.candidate(job), runner)
-        )
+        if not (unchanged := fitting.up_to_date()):
+            candidate = fitting.candidate(job)
+        version = unchanged or fitting.publish(fitting.with_threshold(candidate, runner))
     found, asked = version.summary["n_components"], fitting.settings.n_components
-    if not unchanged and asked is not None and found < asked:
+    if not unchanged and (rank := candidate.projection.rank) < (asked or found):
+        rest = f"The model has {found}: the others have no variance." if found > rank else ""
         note(
-            f"The data has only {counted(found, 'component')}, not {asked}. The model has them all."
+            f"The data has only {counted(rank, 'component')}, not {asked or found}. {rest}".strip()
         )
     return Fitted(
         method=fitting.method.name,

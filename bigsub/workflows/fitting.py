@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
 
 import msgspec
 
@@ -17,7 +16,6 @@ from bigsub.engine.runner import Runner
 from bigsub.errors import ClusterError, ConflictError, DamagedError, InputError, TooLittleError
 from bigsub.ids import IdSet
 from bigsub.interrupts import deferred
-from bigsub.methods.discriminant import IcdcaSettings
 from bigsub.methods.projection import Projection
 from bigsub.methods.supervision import Links
 from bigsub.places import Location, absolute, place
@@ -31,27 +29,21 @@ from bigsub.storage.pacing import Pacer
 from bigsub.storage.pin import Pin
 from bigsub.storage.store import Store
 from bigsub.workflows.published import Published
+from bigsub.workflows.request import Request
 from bigsub.workflows.thresholds import measured_again
 
 
 class Fitting:
-    """One writer's turn at a model. `given` holds the settings that the user named."""
+    """One writer's turn at a model."""
 
     def __init__(
-        self,
-        data: Location | Data | OpenStore,
-        model: Location,
-        method: str | None,
-        given: dict[str, Any],
+        self, data: Location | Data | OpenStore, model: Location, request: Request
     ) -> None:
         self.model = Model(model, writing=True)
         self._head = self.model.manifest.head if self.model.manifest else None
         pin = self._head.pin if self._head else None
         self.data = data if isinstance(data, OpenStore) else open_data(data, pin, may_be_empty=True)
-        self.method = method_named(self._head.method if self._head else method or "pca")
-        if method not in (None, self.method.name):
-            raise self._contradiction("method", self.method.name, method_named(str(method)).name)
-        self.settings = self._settings(given)
+        self.method, self.settings = request.resolved(self.model)
         if self._head:
             self._check_data(self._head, chosen_by_user=not isinstance(data, OpenStore))
         self.rows_read = 0
@@ -79,8 +71,6 @@ class Fitting:
         refine: int = 0,
         constraints: Location | None = None,
     ) -> Job:
-        if refine and isinstance(self.settings, IcdcaSettings):
-            raise InputError(f"--refine does not apply to --method {self.method.name}.")
         links = None if constraints is None else self._links(constraints)
         hashes = None if isinstance(self.data, OpenStore) else self.data.row_hashes
         job = Job(self.data.rows, runner, self.model.objects, refine, progress, links)
@@ -173,8 +163,6 @@ class Fitting:
             self.data.store.check_not_erased(self.data.rows.ids)
 
     def _links(self, path: Location) -> Links:
-        if self.method.name != "icdca":
-            raise InputError("--constraints applies only to --method icdca.")
         ids, origin = self.data.rows.ids.array(), int(checksum(absolute(path).encode())[:15], 16)
         # The file may name images that have since been forgotten, set aside or moved.
         is_edited = isinstance(self.data, OpenStore) and self.data.is_edited
@@ -200,29 +188,6 @@ class Fitting:
 
     def _pin(self, ids: IdSet) -> Pin:
         return self.data.pin(ids).seen_from(self.model.folder)
-
-    def _settings(self, given: dict[str, Any]) -> Any:
-        given = {name: value for name, value in given.items() if value is not None}
-        known = {field.name for field in fields(self.method.settings)}
-        if foreign := sorted(given.keys() - known):
-            raise InputError(
-                f"{_option(foreign[0])} does not apply to --method {self.method.name}."
-            )
-        if not self._head:
-            return self.method.settings(**given)
-        held = self.method.settings_of(self._head)
-        for name, value in given.items():
-            if value != getattr(held, name):
-                raise self._contradiction(name, getattr(held, name), value)
-        return held
-
-    def _contradiction(self, name: str, held: object, given: object) -> InputError:
-        option = _option(name)
-        made = f"without {option}" if held is None else f"with {option} {held}"
-        return InputError(
-            f"{self.model.folder} was fitted {made}, so it cannot go on with {option} {given}. "
-            "Leave that out, or give a new folder for a new model."
-        )
 
     def _check_data(self, head: Snapshot, *, chosen_by_user: bool) -> None:
         folder = self.model.folder
@@ -282,7 +247,3 @@ def holds_forgotten(store: Store, snapshot: Snapshot) -> bool:
 
 def _place(pin: Pin) -> tuple[str | None, ...]:
     return pin.path, pin.relative_path, pin.dataset, pin.labels, pin.stamp
-
-
-def _option(setting: str) -> str:
-    return "-k" if setting == "n_components" else f"--{setting.replace('_', '-')}"

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 from bigsub.engine.compute import Compute
-from bigsub.errors import ConflictError, DamagedError, InputError
-from bigsub.places import Location, place, stamp
+from bigsub.errors import ConflictError, DamagedError, InputError, TooNarrowError
+from bigsub.notes import note
+from bigsub.places import Location
 from bigsub.progress import Progress, silent
-from bigsub.sources.source import Source
+from bigsub.storage import editing
 from bigsub.storage.folder import Folder
 from bigsub.storage.manifest import store_log
 from bigsub.workflows.ingest_attempt import Attempt, Ingested
+from bigsub.workflows.opening import open_sources
 from bigsub.workflows.reading import Reading
-
-#: A file that has been cut short for longer than this is damaged.
-STALLED_COPY_SECONDS = 600
 
 
 def ingest(
@@ -39,14 +36,16 @@ def ingest(
     reading, compute, folder = reading or Reading(), compute or Compute(), Folder.at(store)
     locations = [sources] if isinstance(sources, str | os.PathLike) else sources
     log = store_log(folder)
-    log.head_for_writing()
+    if log.head_for_writing().manifest:
+        editing.respell(folder)
     with ExitStack() as resources:
-        found = [_open(reading, location, resources, settle) for location in locations]
-        opened = [source for source in found if source is not None]
+        found, dtype = open_sources(locations, reading, resources, settle), None
         while True:
             base, attempt = log.head_for_writing(), None
             try:
-                attempt = Attempt(opened, folder, base, reading, is_scheduled=settle is not None)
+                attempt = Attempt(
+                    found, folder, base, reading, dtype, is_scheduled=settle is not None
+                )
                 appended = attempt.run(compute, progress)
                 break
             except (ConflictError, DamagedError, OSError):
@@ -55,25 +54,10 @@ def ingest(
                 # Another writer's commit can delete parts that this one is reading or writing.
                 if not (attempt.appender.overtaken if attempt else log.has_moved(base)):
                     raise
-            except InputError:
+            except InputError as error:
                 if attempt:
                     attempt.appender.abandon()
-                raise
-    return attempt.report(appended, folder, len(found) - len(opened))
-
-
-def _open(
-    reading: Reading, location: Location, resources: ExitStack, settle: float | None
-) -> Source | None:
-    """None for an archive or an array file that is still being copied in."""
-    file = place(location)
-    if not settle or not isinstance(file, Path) or not file.is_file():
-        return reading.open(location, resources, settle or 0)
-    before, age = stamp(file), time.time() - file.stat().st_ctime
-    time.sleep(min(max(settle - age, 0), settle))
-    try:
-        return reading.open(location, resources) if stamp(file) == before else None
-    except InputError as error:
-        if age > STALLED_COPY_SECONDS or "cut short" not in str(error):
-            raise
-        return None
+                if not isinstance(error, TooNarrowError):
+                    raise
+                note(f"{error}, so the store holds {(dtype := error.args[1])}.")
+    return attempt.report(appended, folder)

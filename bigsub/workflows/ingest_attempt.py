@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import methodcaller
 
 import numpy as np
@@ -17,7 +17,8 @@ from bigsub.errors import InputError
 from bigsub.notes import counted, note
 from bigsub.places import place
 from bigsub.progress import Progress
-from bigsub.sources.source import Offer, Parcel, Source
+from bigsub.sources.labels import PATH_RULES
+from bigsub.sources.source import Offer, Parcel
 from bigsub.storage.append import Appended, Appender
 from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
@@ -25,6 +26,7 @@ from bigsub.storage.log import Commit
 from bigsub.storage.manifest import StoreManifest
 from bigsub.storage.parts import HASH, Batch, image_key, stamp_hash
 from bigsub.storage.store import Store, open_store
+from bigsub.workflows.opening import Sources
 from bigsub.workflows.reading import Reading
 
 PARCEL_ROWS = 512
@@ -75,14 +77,17 @@ class _Tally:
 class Attempt:
     def __init__(
         self,
-        sources: list[Source],
+        found: Sources,
         folder: Folder,
         base: Commit[StoreManifest],
         reading: Reading,
+        dtype: str | None,
         *,
         is_scheduled: bool,
     ) -> None:
-        self.sources, self.reading, self.tally = sources, reading, _Tally()
+        """`dtype` is one that an earlier attempt has found the values to need."""
+        self.sources, self.reading, self.n_unsettled = found.opened, reading, found.n_unsettled
+        self.tally = _Tally(passed_over=found.n_passed_over, bad=list(found.bad))
         self.is_scheduled = is_scheduled
         if base.manifest and base.manifest.format:
             self.example = f"each image of {folder}"
@@ -90,11 +95,13 @@ class Attempt:
         else:
             self.example, first = self._first_image()
             self.format = reading.new_format(self.example, first)
-        job = checksum(f"{[source.location for source in sources]} {self.format}".encode())
+        if dtype:
+            self.format = replace(self.format, dtype=np.result_type(self.format.dtype, dtype).name)
+        job = checksum(f"{[source.location for source in self.sources]} {self.format}".encode())
         self.appender = Appender(folder, base, self.format, job, readmit=reading.readmit)
 
     def run(self, compute: Compute, progress: Progress) -> Appended:
-        total = sum(map(len, self.sources))
+        total = sum(map(len, self.sources)) + self.tally.passed_over + len(self.tally.bad)
         files = sum(len(source) for source in self.sources if source.needs_decoding)
         few = FEW_FILES if self.format.resize else FEW_SMALL_FILES
         folders = [
@@ -114,11 +121,11 @@ class Attempt:
         labelling = self.reading.labelling
         relabel = bool(labelling.rule or labelling.pattern or labelling.column)
         # A job repeats its options every night, and must not undo `bigsub relabel` by that.
-        if self.is_scheduled and (labelling.pattern or labelling.rule in ("folder", "filename")):
+        if self.is_scheduled and (labelling.pattern or labelling.rule in PATH_RULES):
             relabel = False
         return self.appender.commit(relabel=relabel, same_sources=self.is_scheduled)
 
-    def report(self, appended: Appended, folder: Folder, unsettled: int) -> Ingested:
+    def report(self, appended: Appended, folder: Folder) -> Ingested:
         tally = self.tally
         store = open_store(folder.root, version=appended.version) if appended.version else None
         if appended.barred and not self.is_scheduled:
@@ -142,7 +149,7 @@ class Attempt:
             bad=[{"name": name, "problem": problem} for name, problem in tally.bad],
             identical=_note_identical(store) if store is not None and appended.added else 0,
             forgotten=appended.barred,
-            left_for_later=unsettled + sum(source.n_unsettled for source in self.sources),
+            left_for_later=self.n_unsettled,
             n_images=0 if store is None else len(store),
             n_labels=0 if store is None else store.n_labels,
             image_shape=self.format.shape,
@@ -170,9 +177,8 @@ class Attempt:
                         waiting.append((offer, stamps, np.flatnonzero(unseen)))
                         yield source.parcel(offer.start + np.flatnonzero(unseen))
 
-        # Until a store has its size, the first image may be the misfit.
-        skip_misfits = self.reading.skip_bad and self.appender.has_images
-        task = methodcaller("load", self.format, self.example, skip_misfits=skip_misfits)
+        options = {"skip_bad": self.reading.skip_bad, "is_new": not self.appender.has_images}
+        task = methodcaller("load", self.format, self.example, **options)
         for loaded in runner.map(task, parcels(), Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)):
             offer, stamps, sent = waiting.popleft()
             if loaded.bad and not self.reading.skip_bad:
@@ -199,7 +205,7 @@ class Attempt:
     def _check(self) -> None:
         tally, pattern = self.tally, self.reading.label_pattern
         if not tally.images and not self.appender.has_images and not self.is_scheduled:
-            where = ", ".join(source.location for source in self.sources)
+            where = ", ".join(source.location for source in self.sources) or "the sources"
             others = tally.passed_over + len(tally.bad)
             found = f"none of its {counted(others, 'file')} is a readable image"
             raise InputError(

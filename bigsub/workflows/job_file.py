@@ -18,6 +18,7 @@ from bigsub.methods.checks import check_count, check_share
 from bigsub.places import Location, is_url
 from bigsub.workflows.matching import Matcher
 from bigsub.workflows.reading import Reading
+from bigsub.workflows.request import Request
 
 T = TypeVar("T")
 
@@ -43,14 +44,6 @@ class Gate:
     @property
     def matcher(self) -> Matcher:
         return Matcher.chosen(self.classifier, self.metric, None)
-
-
-@dataclass(frozen=True)
-class Fit:
-    method: str | None = None
-    refine: int = 0
-    constraints: str | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -120,21 +113,21 @@ def _job(given: dict[str, Any], path: Path) -> JobFile:
     )
 
 
-def _fit(given: dict[str, Any]) -> Fit:
+def _fit(given: dict[str, Any]) -> Request:
     given = {"n_components" if key == "k" else key: value for key, value in given.items()}
     own: dict[str, Any] = {
         key: given.pop(key) for key in ("method", "refine", "constraints") if key in given
     }
-    fit = _table(own, Fit, "[fit]")
+    fit = _table(own, Request, "[fit]")
     check_count("refine", fit.refine, least=0)
-    if fit.method is None:
-        known = {item.name for method in METHODS.values() for item in fields(method.settings)}
-        _check_keys(given, {*known, "k", *vars(fit)} - {"settings"}, "[fit]")
-    else:
-        kind = method_named(fit.method).settings
-        known = {item.name for item in fields(kind)}
-        _check_keys(given, {*known, "k", *vars(fit)} - {"settings"}, f"[fit] for {fit.method}")
-    _table(given, method_named(fit.method or "pca").settings, "[fit]")
+    if not isinstance(fit.constraints, str | None):
+        raise InputError("constraints is the name of a file, in quotes.")
+    # With no method named, it is the model's, which is known only when the job is run.
+    methods = [method_named(fit.method)] if fit.method else METHODS.values()
+    keys = {method.settings: {item.name for item in fields(method.settings)} for method in methods}
+    known = {"k", *vars(fit)}.union(*keys.values()) - {"settings"}
+    _check_keys(given, known, f"[fit] for {fit.method}" if fit.method else "[fit]")
+    _table(given, max(keys, key=lambda kind: len(keys[kind] & given.keys())), "[fit]")
     return replace(fit, settings=given)
 
 

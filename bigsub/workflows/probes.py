@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from bigsub import places
-from bigsub.dataset import TEXT, ImageFormat
+from bigsub.dataset import TEXT, ImageFormat, unmasked
 from bigsub.errors import InputError
 from bigsub.notes import note
 from bigsub.places import Location, Place, place
@@ -41,7 +41,7 @@ def as_probes(given: Any, stored: ImageFormat, align: Location | None = None) ->
     if isinstance(given, Store):
         given = given.images
     if hasattr(given, "shape"):
-        given = np.asarray(given)
+        given = np.asarray(unmasked(given))
     is_one = isinstance(given, str | os.PathLike | bytes | bytearray | io.IOBase | Image.Image)
     if is_one or _is_one_array(given, stored):
         given = [given]
@@ -52,7 +52,7 @@ def as_probes(given: Any, stored: ImageFormat, align: Location | None = None) ->
         else:
             item = item.read() if isinstance(item, io.IOBase) else item
             item = bytes(item) if isinstance(item, bytearray) else item
-            source = item if isinstance(item, bytes | Image.Image) else np.asarray(item)
+            source = item if isinstance(item, bytes | Image.Image) else np.asarray(unmasked(item))
             probes.append(Probe(f"image {number}", source))
     if align is None:
         return probes
@@ -107,6 +107,8 @@ def _row(probe: Probe, stored: ImageFormat) -> np.ndarray:
         return _prepared(_decoded(source), probe, stored).ravel()
     except OSError as error:
         raise InputError(f"{probe.name} cannot be read: {error.strerror or error}.") from None
+    except images.TooDeepError as error:
+        raise InputError(f"{probe.name} has {error}, and the model's images have 8.") from None
     except images.NoImageError:
         raise InputError(f"{probe.name} is not an image.") from None
     except images.BadImageError as error:
@@ -115,7 +117,7 @@ def _row(probe: Probe, stored: ImageFormat) -> np.ndarray:
 
 def _decoded(source: Place | bytes | Image.Image) -> Image.Image:
     if isinstance(source, Image.Image):
-        return images.plain(ImageOps.exif_transpose(source))
+        return images.plain(source)
     if isinstance(source, bytes):
         return images.decode("", source)
     if places.size(source) > MAX_FILE_BYTES:

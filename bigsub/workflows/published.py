@@ -61,6 +61,13 @@ class Published:
     def format(self) -> ImageFormat:
         return self.version.snapshot.format
 
+    @property
+    def inputs(self) -> list[str]:
+        """The model and the data that it goes on reading, which no output may replace."""
+        if (pin := self.version.snapshot.pin) is None:
+            return [self.folder.root]
+        return [self.folder.root, *pin.places(self.folder), *filter(None, [pin.labels])]
+
     def open_data(self, data: Location | Data) -> Opened:
         return open_data(data, like=self.version.snapshot.pin)
 

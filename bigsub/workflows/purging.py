@@ -14,6 +14,7 @@ from bigsub.storage.folder import Folder
 from bigsub.storage.model import Model, Snapshot
 from bigsub.storage.store import Store, open_store
 from bigsub.workflows.fitting import Fitting, holds_forgotten
+from bigsub.workflows.request import Request
 
 Result = TypeVar("Result")
 
@@ -91,7 +92,7 @@ def _refit(
     """On the rows that it held and that are left. New rows are for `fit`, or for a job's gate."""
     assert held.pin
     rows = store.rows.select(held.pin.ids & store.rows.ids)
-    fitting = Fitting(OpenStore(store, rows), folder.root, None, {})
+    fitting = Fitting(OpenStore(store, rows), folder.root, Request())
     with compute.runner(rows, places=[folder.root]) as runner:
         fitting.learn(job := fitting.job(runner, progress))
         if publish:

@@ -4,26 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
 from bigsub.dataset import MAX_PIXELS, ImageFormat
 from bigsub.errors import InputError
 from bigsub.methods.checks import check_choice
-from bigsub.places import Location, Place, place
 from bigsub.sources.alignment import USUAL_SIZE
-from bigsub.sources.array_files import Arrangement, open_array_file, shaped
-from bigsub.sources.array_formats import is_array_file
-from bigsub.sources.array_rows import ArrayRows
-from bigsub.sources.containers import open_container
-from bigsub.sources.image_files import ImageFiles, Selection
+from bigsub.sources.array_files import Arrangement
 from bigsub.sources.labels import Labelling
-from bigsub.sources.source import Source
-from bigsub.sources.tables import TABLE_SUFFIXES, incomplete, read_table
 from bigsub.storage.folder import Folder
-from bigsub.storage.log import kind_of
 
 
 @dataclass(frozen=True)
@@ -47,6 +37,7 @@ class Reading:
     exclude: Sequence[str] = ()
     skip_bad: bool = False
     readmit: bool = False
+    fill_missing: bool = False
 
     def __post_init__(self) -> None:
         check_choice("--order", self.order or "row", ("row", "column"))
@@ -54,37 +45,12 @@ class Reading:
             parse_size(self.size)
         elif self.stretch:
             raise InputError("--stretch says how to reach a --size. Give one.")
-        _ = self.labelling, self._arrangement
+        _ = self.labelling, self.arrangement
 
     @property
     def labelling(self) -> Labelling:
         rule, column = (None if v is None else str(v) for v in (self.labels, self.label_column))
         return Labelling(rule, self.label_pattern, column)
-
-    def open(self, location: Location, resources: ExitStack, settle: float = 0) -> Source:
-        """Files that have not been still for `settle` seconds are left out."""
-        path = place(location)
-        if not path.exists():
-            raise InputError(f"There is no {location}. Check the path.")
-        if kind := kind_of(Folder.at(location)):
-            raise InputError(
-                f"{location} is a bigsub {kind}. Give the sources first, then the store."
-            )
-        if isinstance(path, Path):
-            path = path.resolve() if path.is_dir() else path.absolute()
-        suffix = path.suffix.lower() if path.is_file() else ""
-        if suffix in (".xlsx", ".xls", ".ods"):
-            raise InputError(f"{location} is a spreadsheet. Save it as CSV.")
-        if suffix in TABLE_SUFFIXES:
-            return self._table(path)
-        if is_array_file(path):
-            data, remarks = open_array_file(path, self._arrangement, self.labelling)
-            return ArrayRows(path, data, str(self._arrangement), remarks, {})
-        selection = Selection(several(self.include), several(self.exclude), settle)
-        align = None if self.align is None else place(self.align)
-        return ImageFiles(
-            str(path), open_container(path, resources), selection, self.labelling, align
-        )
 
     def new_format(self, name: str, first: ImageFormat) -> ImageFormat:
         """The format of a new store whose first image is `name`."""
@@ -140,22 +106,10 @@ class Reading:
         return "stretch" if self.stretch else "crop"
 
     @property
-    def _arrangement(self) -> Arrangement:
+    def arrangement(self) -> Arrangement:
         shape = None if self.shape is None else parse_size(self.shape, "--shape")
-        return Arrangement(
-            self.dataset, self.axis, shape, self.order == "column" if self.order else None
-        )
-
-    def _table(self, path: Place) -> Source:
-        table = read_table(path, self.labelling, several(self.drop))
-        if table.problems and not self.skip_bad:
-            raise incomplete(path, table.problems)
-        data, _ = shaped(table.values, path.name, self._arrangement, is_matlab=False)
-        data = replace(data, label_values=table.labels, name_values=table.names)
-        if self.shape is None:
-            data = replace(data, format=replace(data.format, white=None, headings=table.headings))
-        how = f"{self._arrangement} {self.label_column} {self.drop}"
-        return ArrayRows(path, data, how, table.remarks, table.problems)
+        by_columns = self.order == "column" if self.order else None
+        return Arrangement(self.dataset, self.axis, shape, by_columns, self.fill_missing)
 
 
 def parse_size(size: str | int | tuple[int, int], option: str = "--size") -> tuple[int, int]:

@@ -65,7 +65,7 @@ def report(
     check_count("--faces", faces, least=0, most=MOST_FACES)
     path, opened = check_output(out, (".html", ".htm"), overwrite), Model(model)
     published = Published.of(opened, version)
-    if not published.projection.n_components:
+    if not published.projection.rank:
         raise InputError(f"{model} has no components, so there is nothing to show.")
     tested = None if test is None else published.rows_of(published.open_data(test))
     training = _training(published, needed=tested is not None)

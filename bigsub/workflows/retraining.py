@@ -175,8 +175,8 @@ class Retraining:
         self.outcome.rejected_ingests += batches
 
     def _fitting(self, ids: IdSet) -> Fitting:
-        data, fit = OpenStore(self.store, self.store.rows.select(ids)), self.job.fit
-        return Fitting(data, self.job.model, fit.method, fit.settings)
+        data = OpenStore(self.store, self.store.rows.select(ids))
+        return Fitting(data, self.job.model, self.job.fit)
 
     def _published(self) -> Published | None:
         """None also if all of its images have been forgotten."""

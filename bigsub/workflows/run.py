@@ -26,6 +26,7 @@ from bigsub.workflows.ingest import ingest
 from bigsub.workflows.ingest_attempt import Ingested
 from bigsub.workflows.job_file import JobFile, read_job
 from bigsub.workflows.outputs import check_apart, replacing
+from bigsub.workflows.published import Published
 from bigsub.workflows.retraining import Outcome, Retraining
 
 
@@ -78,8 +79,9 @@ def _check(job: JobFile, file: Location) -> None:
         check_apart(Path(output), [file, job.store, job.model, *filter(None, inputs)])
     if job.test and open_data(job.test, may_be_empty=True).path == Folder.at(job.store).root:
         raise InputError("`test` must be another store than the one that is trained on.")
-    if Model(job.model, writing=True).manifest:
-        Fitting(job.store, job.model, job.fit.method, job.fit.settings)
+    job.fit.resolved(model := Model(job.model, writing=True))
+    if model.manifest:
+        Fitting(job.store, job.model, job.fit)
 
 
 def _run(job: JobFile, file: Location, progress: Progress) -> Ran:
@@ -117,13 +119,9 @@ def _tidy(job: JobFile, result: Ran) -> None:
         editing.compact(store)
     model = Model(job.model, writing=True)
     result.pruned_versions = model.prune(job.keep_versions)
-    version = model.published
-    if (
-        version
-        and job.report
-        and version.summary["n_components"]
-        and not _shows(job.report, version.number)
-    ):
+    if not (job.report and model.published) or _shows(job.report, model.published.number):
+        return
+    if Published.of(model).projection.rank:
         from bigsub.workflows.report import report
 
         compute = replace(job.compute, slurm=None)

@@ -6,8 +6,7 @@ from bigsub.engine.compute import Compute
 from bigsub.engine.data import Data
 from bigsub.engine.job import Job
 from bigsub.engine.project import project
-from bigsub.errors import InputError
-from bigsub.places import Location, absolute
+from bigsub.places import Location
 from bigsub.progress import Progress, silent
 from bigsub.workflows.outputs import WRITERS, Table, check_output, write_table
 from bigsub.workflows.published import Published
@@ -32,11 +31,9 @@ def transform(
     progress: Progress = silent,
 ) -> Transformed:
     """Write the features of `data`, with their names and labels, to .zarr, .h5, .npy or .csv."""
-    path = check_output(out, WRITERS, overwrite)
     published = Published.open(model, version)
     opened = published.open_data(data)
-    if opened.path == absolute(out):
-        raise InputError(f"{out} is the data itself. Give another name for the features.")
+    path = check_output(out, WRITERS, overwrite, [*published.inputs, *opened.inputs])
     rows = published.rows_of(opened)
     with (compute or Compute()).runner(rows) as runner:
         runs = project(published.projection, Job(rows, runner, progress=progress))

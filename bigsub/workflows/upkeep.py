@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bigsub.dataset import canonical
 from bigsub.errors import InputError
 from bigsub.methods.checks import check_count
 from bigsub.places import Location
@@ -45,7 +46,7 @@ def relabel(
     if not choice.labels and not choice.names:
         raise InputError("Say which images to relabel: --name or --label.")
     check_known(found := choose_in(store, choice))
-    changes = [editing.relabel(chosen.folder, chosen.ids, str(to)) for chosen in found]
+    changes = [editing.relabel(chosen.folder, chosen.ids, canonical(str(to))) for chosen in found]
     return Changed(
         sum(len(c.relabelled) for c in changes), open_store(found[0].folder.root).version
     )

@@ -48,7 +48,7 @@ def test_covariance_and_precision_are_scikit_learns():
 def test_the_rank_grows_from_a_single_row():
     rows, model = decaying(30, 300), IncrementalPCA(5)
     ranks = [model.partial_fit(rows[row : row + 1]).n_components_ for row in range(30)]
-    assert ranks == [0, 1, 2, 3, 4] + [5] * 25
+    assert ranks == [1, 2, 3, 4] + [5] * 26
     assert oracles.angles(model.components_, oracles.batch_pca(rows)[1][:5]).max() < 1e-8
 
 
@@ -59,7 +59,37 @@ def test_whitening_does_not_blow_up_rounding_noise(dtype, d):
     rows = (rng.normal(size=(300, 3)) @ rng.normal(size=(3, d)) + 50).astype(dtype)
     with pytest.warns(UserWarning, match="only 3 components, not 8"):
         features = IncrementalPCA(8, whiten=True, batch_size=40).fit_transform(rows)
-    assert_allclose(np.cov(features.T), np.eye(3), atol=1e-3)
+    assert_allclose(np.cov(features.T), np.diag(np.arange(8) < 3), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The data has only")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: IncrementalPCA(100),
+        lambda: IncrementalPCA(100, whiten=True),
+        lambda: bigsub.IncrementalKernelPCA(100, kernel="linear"),
+        lambda: bigsub.IncrementalKernelPCA(100, kernel="linear", landmarks=80),
+        lambda: bigsub.CCIPCA(100),
+        lambda: bigsub.ICDCA(100),
+        lambda: bigsub.Fisherfaces(100),
+    ],
+)
+def test_data_of_low_rank_gives_as_many_features_as_were_asked_for(make):
+    rng, labels = np.random.default_rng(0), np.arange(400) % 120
+    rows = rng.normal(size=(400, 56)) @ rng.normal(size=(56, 150))
+    make().fit(rows, labels).save("model")
+    model = bigsub.load("model")
+    features = model.transform(rows)
+    assert features.shape == (400, 100) == (400, len(model.get_feature_names_out()))
+    if not isinstance(model, bigsub.CCIPCA):
+        assert_allclose(features[:, 56:], 0, atol=1e-6)
+    if isinstance(model, IncrementalPCA):
+        assert_allclose(model.components_ @ model.components_.T, np.eye(100), atol=1e-10)
+        assert not model.explained_variance_[56:].any()
+        assert len(model.error_bound_.angles) == 100
+        assert_allclose(model.inverse_transform(features), rows, atol=1e-8)
+        assert model.whiten != model.transform(rng.normal(size=(5, 150)))[:, 56:].any()
 
 
 def test_large_float32_values_with_a_small_difference():

@@ -70,7 +70,7 @@ def test_the_real_folders(cli, real):
     cropped = real / "yaleb/CroppedYale"
     assert "Ambient" in cli.error("ingest", cropped, "b")
     result = cli.json("ingest", cropped, "b", "--exclude", "*ambient*")
-    assert result["added"] == sum("Ambient" not in p.name for p in cropped.glob("*/*.pgm*"))
+    assert result["added"] == sum("Ambient" not in p.name for p in cropped.glob("*/*.pgm"))
     assert (result["image_shape"], result["n_labels"]) == ([192, 168], 2)
 
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.ndimage import gaussian_filter
 
+import bigsub
 from bigsub.subspace import sweep
 from bigsub.subspace.axes import principal_axes
 from bigsub.subspace.eigenspace import Eigenspace, Recipe
@@ -98,3 +99,18 @@ def test_a_drift_too_slow_for_any_block_to_show_is_found():
     noise = np.random.default_rng(0).normal(size=(6000, 80)) * np.linspace(1, 0.5, 80)
     rows = np.column_stack([noise, np.linspace(0, 5, 6000)])
     assert principal_axes(swept(rows, Recipe(10), 100), 1).components[0, -1] > 0.9
+
+
+@pytest.mark.parametrize(("rate", "k"), [(0.99, 100), (0.97, 50)])
+def test_directions_that_fade_in_slowly_are_found(rate, k):
+    rng, n = np.random.default_rng(0), 20_000
+    axes = np.linalg.qr(rng.normal(size=(36 * 36, 330)))[0].T
+    spreads = np.tile(np.r_[rate ** np.arange(300), np.ones(30)], (n, 1))
+    spreads[:, 300:] *= np.linspace(0, 2, n)[:, None] % 1
+    rows = 128 + 100 * (spreads * rng.normal(size=(n, 330))) @ axes + rng.normal(0, 2, (n, 36 * 36))
+    images = rows.clip(0, 255).astype(np.uint8).reshape(n, 36, 36)
+    swept, full = (
+        oracles.excess_error(images, bigsub.IncrementalPCA(k, batch_size=b).fit(images).components_)
+        for b in (None, 288)
+    )
+    assert swept < full + 0.003

@@ -170,7 +170,7 @@ def test_nan_names_its_row_and_a_repair_lets_the_fit_go_on(cli, small_steps):
 
 def test_more_components_than_exist_is_said_plainly(cli):
     assert "only 4 components, not 100" in cli("fit", save_npy(ROWS[:5]), "model").err
-    assert cli.json("fit", save_npy(ROWS[:1]), "single")["n_components"] == 0
+    assert cli.json("fit", save_npy(ROWS[:1]), "single")["n_components"] == 1
 
 
 def test_too_little_memory_is_refused_with_both_numbers(cli):
@@ -183,3 +183,26 @@ def test_lfw_excess_error(lfw):
     np.save("lfw.npy", lfw[0])
     bigsub.fit("lfw.npy", "model", n_components=100)
     assert oracles.excess_error(lfw[0], components()) <= 6e-4
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "transform model d.zarr/images d.zarr",
+        "transform model d.zarr link.zarr",
+        "transform model other.npy labels.npy --labels labels.npy",
+        "transform model other.npy x.h5",
+        "export model x.h5",
+    ],
+)
+def test_no_output_replaces_an_input(cli, command):
+    zarr.create_group("d.zarr").create_array("images", data=ROWS)
+    Path("link.zarr").symlink_to("d.zarr")
+    np.save("other.npy", ROWS)
+    np.save("labels.npy", np.arange(len(ROWS)))
+    with h5py.File("x.h5", "w") as file:
+        file["images"] = ROWS
+    cli("fit", "x.h5", "model", "-k", 3)
+    before = file_contents(".")
+    assert "would destroy the input" in cli.error(*command.split(), "--overwrite")
+    assert file_contents(".") == before
