@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint bench-install lock
+.PHONY: install demo test test-lowest lint bench-install lock
 
 install: $(VENV)/installed
 
@@ -18,6 +18,14 @@ demo: install
 
 test: install
 	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
+
+# Needs uv. Each dependency that users get is at the lowest version that pyproject.toml allows.
+test-lowest:
+	uv venv --quiet --clear --python 3.11 $(VENV)-lowest
+	uv pip compile pyproject.toml --extra s3 --extra slurm --extra experiments --quiet \
+		--python-version 3.11 --resolution lowest-direct --no-deps --output-file $(VENV)-lowest/lowest.txt
+	uv pip install --quiet --python $(VENV)-lowest --constraint $(VENV)-lowest/lowest.txt --editable ".[dev]"
+	$(VENV)-lowest/bin/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: install
 	$(BIN)/ruff check .

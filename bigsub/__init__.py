@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from bigsub.workflows.transform import transform
     from bigsub.workflows.upkeep import clean, relabel, restore, rollback
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that the command line and the workers start quickly.
 _HOMES = {

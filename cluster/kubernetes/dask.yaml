@@ -38,7 +38,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 1000}
       containers:
         - name: scheduler
-          image: bigsub:0.1.0
+          image: bigsub:0.2.0
           command: [with-tls, /tls, scheduler, --port, "8786"]
           resources:
             requests: {cpu: 500m, memory: 1Gi}
@@ -65,7 +65,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 1000}
       containers:
         - name: worker
-          image: bigsub:0.1.0
+          image: bigsub:0.2.0
           command: [with-tls, /tls, worker, "tls://bigsub-scheduler:8786"]
           args: [--nthreads, "4", --memory-limit, 2GiB]
           envFrom:

@@ -47,7 +47,7 @@ spec:
           securityContext: {runAsNonRoot: true, fsGroup: 1000}
           containers:
             - name: run
-              image: bigsub:0.1.0
+              image: bigsub:0.2.0
               command: [with-tls, /tls, bigsub, run, /job/job.toml, --json]
               envFrom:
                 - secretRef: {name: bigsub-s3}

@@ -3,6 +3,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -170,3 +171,12 @@ def test_forgetting_in_a_bucket(s3):
 def test_a_short_fault_run(monkeypatch):
     monkeypatch.setattr(fault_run, "MEAN_SECONDS_APART", 1.5)
     assert fault_run.main(8, seed=3, most_a_fit=4).total() == 8
+
+
+def test_keys_with_any_letters(cli, s3):
+    people = ["José", "a b+c", "100%", "[x]#1"]
+    write_images("in", faces(4, 1)[0], people)
+    for path in Path("in").rglob("*.png"):
+        s3.put(quote(str(path)), path.read_bytes())
+    cli("ingest", "s3://faces/in", "s3://faces/größe/store")
+    assert sorted(bigsub.open_store("s3://faces/größe/store").labels) == sorted(people)

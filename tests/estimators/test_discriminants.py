@@ -109,7 +109,10 @@ def test_fisherfaces_is_pca_then_lda():
     rows, labels = classes(200, 40, 6)
     ours = fed(Fisherfaces(n_pca=15, units="shared"), rows, labels, 7)
     theirs = make_pipeline(PCA(15), LinearDiscriminantAnalysis()).fit(rows, labels)
-    assert_allclose(np.abs(ours.transform(rows)), np.abs(theirs.transform(rows)), atol=1e-7)
+    # Versions of scikit-learn differ in whether the variance within classes is over n or n − c.
+    features, expected = (np.abs(model.transform(rows)) for model in (ours, theirs))
+    assert_allclose(features * expected.sum() / features.sum(), expected, atol=1e-7)
+    assert_allclose(oracles.scatters(ours.transform(rows), labels)[0] / 200, np.eye(5), atol=1e-7)
     assert ours.score(rows, labels) == 1
 
 
