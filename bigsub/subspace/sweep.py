@@ -38,7 +38,7 @@ JUMP = 2
 #: The same for each tile, against what a full update dropped, which is less than tiles can show.
 FIRST_JUMP = 7
 #: Something that fades in makes no jump. It shows against the lowest bound so far in the run ...
-CREEP = 1.6
+CREEP = 1.75
 #: ... and matters above this share of the last eigenvalue. No update would take in much less.
 HARMLESS = 0.5
 
