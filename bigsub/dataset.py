@@ -176,6 +176,8 @@ def take(array: Any, rows: IdSet, slab_rows: int) -> Iterator[np.ndarray]:
 
 def unmasked(values: Any) -> Any:
     """With NaN for whatever a NumPy mask hides."""
+    if isinstance(values, list | tuple) and any(hasattr(row, "filled") for row in values):
+        values = np.ma.stack(values)
     if not (hasattr(values, "filled") and np.ma.is_masked(values)):
         return values
     return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)

@@ -1,39 +1,64 @@
 """Files on this machine: private unless their owner has shared them, and durable."""
 
+from __future__ import annotations
+
 import fcntl
 import os
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-#: Of a folder. A file gets the same, without the right to run it.
-PRIVATE = 0o700
+
+@dataclass(frozen=True)
+class Access:
+    """Who may use a folder. A file gets the same, without the right to run it."""
+
+    mode: int = 0o700
+    #: The owner and the group. None leaves them as they come.
+    ids: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, path: Path) -> Access:
+        held = path.stat()
+        return cls(held.st_mode & 0o777, (held.st_uid, held.st_gid))
+
+    def give(self, path: Path) -> None:
+        held, mode = path.stat(), self.mode
+        if self.ids and self.ids != (held.st_uid, held.st_gid):
+            try:
+                # Only root can give a file away, and it must, or it would lock the owner out.
+                os.chown(path, -1 if os.geteuid() else self.ids[0], self.ids[1])
+            except OSError:
+                # Another group must not get this one's rights.
+                mode &= ~0o070 | mode << 3
+        wanted = (
+            mode | (held.st_mode & stat.S_ISGID) if stat.S_ISDIR(held.st_mode) else mode & 0o666
+        )
+        if wanted != stat.S_IMODE(held.st_mode):
+            # Some mounts fix every mode, and refuse to change one.
+            with suppress(PermissionError):
+                path.chmod(wanted)
 
 
-def make_folder(path: Path, mode: int) -> None:
+PRIVATE = Access()
+
+
+def make_folder(path: Path, access: Access) -> None:
     """Make it and any missing folder above it, whatever the umask."""
     if not path.is_dir():
-        make_folder(path.parent, mode)
+        make_folder(path.parent, access)
         with suppress(FileExistsError):
-            path.mkdir(PRIVATE)
-            set_mode(path, mode)
+            path.mkdir(PRIVATE.mode)
+            access.give(path)
 
 
-def write_file(path: Path, content: bytes, mode: int) -> None:
-    make_folder(path.parent, mode)
+def write_file(path: Path, content: bytes, access: Access) -> None:
+    make_folder(path.parent, access)
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        set_mode(path, mode)
+        access.give(path)
         file.write(content)
-
-
-def set_mode(path: Path, mode: int) -> None:
-    held = path.stat().st_mode
-    wanted = mode | (held & stat.S_ISGID) if stat.S_ISDIR(held) else mode & 0o666
-    if wanted != stat.S_IMODE(held):
-        # Some mounts fix every mode, and refuse to change one.
-        with suppress(PermissionError):
-            path.chmod(wanted)
 
 
 def sync(paths: Sequence[Path]) -> None:

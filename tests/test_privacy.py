@@ -79,3 +79,18 @@ def test_an_output_is_private_or_as_open_as_the_one_that_it_replaces(cli, out):
     Path(out).chmod(0o750 if Path(out).is_dir() else 0o640)
     cli(*OUTPUTS[out], out, "--overwrite")
     assert modes(out) <= {0o750, 0o640}
+
+
+def test_root_does_not_lock_the_owner_out(cli):
+    if os.geteuid():
+        pytest.skip("only root can give files away")
+    store_of("store", *faces())
+    cli("fit", "store", "model", "-k", 4)
+    cli("report", "model", "r.html")
+    for path in Path().rglob("*"):
+        os.chown(path, 4321, 4322)
+    cli("forget", "store", "--label", "p1", "--yes")
+    cli("report", "model", "r.html", "--overwrite", "--test", "store")
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in Path().rglob("*")} == {
+        (4321, 4322)
+    }

@@ -12,7 +12,8 @@ from bigsub.dataset import Dataset
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
 from bigsub.places import Location, Place, absolute, place, stamp
-from bigsub.sources.array_files import Arrangement, open_array_file
+from bigsub.sources.arranged import Arrangement
+from bigsub.sources.array_files import open_array_file
 from bigsub.sources.array_formats import SEQUENTIAL_SUFFIXES, is_array_file
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.labels import Labelling
@@ -200,7 +201,7 @@ def open_data(
 def _open_array(path: Place, data: Data) -> tuple[ArrayData, str]:
     """Its rows, and its stamp from before any of them was read."""
     labelling, stamps = Labelling(None if data.labels is None else str(data.labels)), [stamp(path)]
-    arrangement = Arrangement(data.dataset, fill_missing=data.fill_missing)
+    arrangement = Arrangement(data.dataset, fill_missing=data.fill_missing, is_in_place=True)
     whole, _ = open_array_file(path, arrangement, replace(labelling, is_deferred=labelling.is_file))
     if labelling.is_file:
         whole = replace(whole, label_values=labelling.of_rows(len(whole), whole.names))

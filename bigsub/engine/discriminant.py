@@ -19,7 +19,7 @@ from bigsub.methods.shelves import NO_SLOT, Delivery, Page, Shelved, assign, she
 from bigsub.methods.supervision import NO_SET
 from bigsub.storage.model import Objects
 from bigsub.subspace.eigenspace import Eigenspace, Recipe, is_narrow, merge
-from bigsub.subspace.units import rescaled, working_units
+from bigsub.subspace.units import are_pictures, rescaled, working_units
 
 __all__ = ["detached", "finish", "learn", "without"]
 
@@ -27,7 +27,7 @@ __all__ = ["detached", "finish", "learn", "without"]
 MOST_DOUBLE_VALUES = 1 << 23
 #: A weight never decays to zero, so that a set's mean stays defined.
 LEAST_WEIGHT = 1e-30
-PILOT_ROWS, PILOT_VALUES = 1024, 1 << 21
+PILOT_ROWS, PILOT_VALUES, LEAST_EVIDENCE_ROWS = 1024, 1 << 21, 16
 
 
 def learn(settings: IcdcaSettings, state: SetState | None, job: Job) -> Iterator[SetState]:
@@ -83,12 +83,15 @@ def _in_working_units(settings: IcdcaSettings, state: SetState, job: Job) -> Set
     rows = min(PILOT_ROWS, max(PILOT_VALUES // state.width, 16))
     pending = IdSet.of(state.ids.array()[state.pending])
     scatter, count = state.within.column_scatter * old**2, state.within.weight
+    evidence = state.within.basis, state.within.column_scatter
     if len(pending) > 1:
         pilot = job.data.select(pending).sampled(rows).read()
-        scatter = scatter + len(pending) * np.subtract(pilot, pilot[0], dtype=np.float64).var(
-            axis=0
-        )
-        count += len(pending)
+        pilot = np.subtract(pilot, pilot[0], dtype=np.float64)
+        squares = np.square(pilot := pilot - pilot.mean(axis=0)).sum(axis=0)
+        evidence = (pilot, squares) if len(pilot) > count else evidence
+        scatter, count = scatter + squares * len(pending) / len(pilot), count + len(pending)
+    if count >= LEAST_EVIDENCE_ROWS:
+        state = replace(state, is_table=settings.units == "own" or not are_pictures(*evidence))
     if np.array_equal(units := working_units(scatter / (count or 1), old), old):
         return state
 
@@ -123,7 +126,7 @@ def _cleared(settings: IcdcaSettings, state: SetState, slots: np.ndarray, job: J
         doomed[:] = True
     summaries = tuple(None if d else name for d, name in zip(doomed, state.summaries, strict=True))
     spaces = (objects.read(name, Eigenspace) for name in summaries if name and objects)
-    recipe = settings.within_folding(state.width).recipe
+    recipe = state.folding(settings).recipe
     freed = (state.slots != NO_SLOT) & doomed[state.slots // layout.shelf]
     pages = np.flatnonzero(np.repeat(doomed, layout.shelf // layout.page)).tolist()
     return replace(
@@ -142,7 +145,7 @@ def _absorb_pending(settings: IcdcaSettings, state: SetState, job: Job) -> Itera
     pending = np.flatnonzero(state.pending)
     if not len(pending):
         return
-    layout, ids, folding = state.layout, state.ids.array(), settings.within_folding(state.width)
+    layout, ids, folding = state.layout, state.ids.array(), state.folding(settings)
     pending = pending[np.argsort(state.slots[pending] // layout.shelf, kind="stable")]
     shelves = np.split(pending, np.flatnonzero(np.diff(state.slots[pending] // layout.shelf)) + 1)
     weights = _decay(settings, len(ids) - 1 - np.arange(len(ids)))
@@ -182,7 +185,7 @@ def _with_shelf(
     objects: Objects | None,
 ) -> SetState:
     shelf = int(state.slots[rows[0]]) // state.layout.shelf
-    recipe = settings.within_folding(state.width).recipe
+    recipe = state.folding(settings).recipe
     pages = {number: Page(means) for number, means in shelved.pages.items()}
     pending, digests, totals = state.pending.copy(), state.digests.copy(), state.totals.copy()
     pending[rows], digests[rows] = False, shelved.digests

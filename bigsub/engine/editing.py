@@ -53,9 +53,7 @@ def replaced(
         np.add.at(totals, slots // state.layout.shelf, new)
         added = opened.sets.add(new, opened.places, np.ones(len(new))) / state.column_units
         # With room for both for a moment, so that a move cuts nothing off.
-        roomy = replace(
-            settings.within_folding(state.width).recipe, keep=len(within.basis) + len(new)
-        )
+        roomy = replace(state.folding(settings).recipe, keep=len(within.basis) + len(new))
         within = absorb(within, added, roomy)
     within = subtracted(within, opened.sets.remove(old, opened.places) / state.column_units)
     weights[opened.slots] = opened.sets.weights

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigsub.ids import IdSet
+from bigsub.methods.discriminant import IcdcaSettings
+from bigsub.methods.folding import Folding
 from bigsub.methods.shelves import NO_SLOT, Layout, Page, Pages
 from bigsub.methods.supervision import Supervision
 from bigsub.storage.folder import Id
@@ -35,6 +37,8 @@ class SetState:
     layout: Layout
     #: In which `within` and its shares are held, unless they are all 1. Means are as they came.
     units: np.ndarray | None = None
+    #: Whether the rows have shown themselves to be no pictures.
+    is_table: bool = False
 
     @classmethod
     def empty(cls, width: int, *, takes_links: bool) -> SetState:
@@ -71,6 +75,9 @@ class SetState:
     @property
     def column_units(self) -> np.ndarray:
         return np.ones(self.width) if self.units is None else self.units
+
+    def folding(self, settings: IcdcaSettings) -> Folding:
+        return settings.within_folding(self.width, is_table=self.is_table)
 
     def supervised(self, supervision: Supervision) -> SetState:
         """With an entry for each row of `supervision`, and for no other."""

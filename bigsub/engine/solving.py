@@ -18,7 +18,7 @@ from bigsub.methods.discriminant import Discriminants, IcdcaSettings
 from bigsub.methods.shelves import NO_SLOT, Means
 from bigsub.subspace.axes import largest_entry_signs
 from bigsub.subspace.discriminants import Span, separations, shift_for, shrinkage
-from bigsub.subspace.eigenspace import Eigenspace, absorb, merge
+from bigsub.subspace.eigenspace import Eigenspace, Recipe, absorb, merge
 from bigsub.subspace.sets import Sets, grouped
 from bigsub.subspace.units import are_pictures, own_units, pixel_units, rescaled
 
@@ -105,8 +105,10 @@ def scatters(settings: IcdcaSettings, state: SetState, job: Job) -> Scatters:
         np.ones(len(state.weights)),
         state.units,
     )
-    within = _with_joins(settings, state.within, means, slot_sets, weights)
-    is_table = settings.units == "own" or (settings.units == "auto" and not are_pictures(within))
+    within = _with_joins(state.folding(settings).recipe, state.within, means, slot_sets, weights)
+    is_table = settings.units == "own" or (
+        settings.units == "auto" and not are_pictures(within.basis, within.column_scatter)
+    )
     units = _units(settings, within, replace(means, units=None), state, is_table=is_table)
     means = replace(means, units=None if (units == 1).all() else units)
     if (factors := state.column_units / units).min() != 1 or factors.max() != 1:
@@ -164,7 +166,7 @@ def _live_sets(state: SetState) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _with_joins(
-    settings: IcdcaSettings, within: Eigenspace, means: Means, sets: np.ndarray, weights: np.ndarray
+    recipe: Recipe, within: Eigenspace, means: Means, sets: np.ndarray, weights: np.ndarray
 ) -> Eigenspace:
     """The scatter within sets is that within slots, plus that between the slots of each set."""
     shared = np.bincount(sets)[sets] > 1
@@ -172,7 +174,7 @@ def _with_joins(
         return within
     width, weights = means.format.n_features, weights[shared]
     distinct, places = np.unique(sets[shared], return_inverse=True)
-    joined, recipe = Sets.empty(len(distinct), width), settings.within_folding(width).recipe
+    joined = Sets.empty(len(distinct), width)
     blocks = means.select(IdSet.of(means.ids.array()[shared])).blocks(BLOCK_ROWS)
     parts = (slice(start, start + BLOCK_ROWS) for start in range(0, len(places), BLOCK_ROWS))
     rows = (joined.add(b, places[p], weights[p]) for b, p in zip(blocks, parts, strict=True))

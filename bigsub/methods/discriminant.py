@@ -15,6 +15,8 @@ from bigsub.subspace.eigenspace import Eigenspace, Recipe
 
 MOST_DEFAULT_COMPONENTS = 100
 LEAST_WITHIN_RANK = 200
+#: A table's spectrum need not fall off as that of pictures does.
+LEAST_TABLE_RANK = 1024
 #: The trace ratio can be raised by directions in which nothing varies, as in a blank background. It
 #: has been if its usual component reaches less than this share of it. On faces that is about half.
 LEAST_SEPARATION = 0.2
@@ -43,10 +45,10 @@ class IcdcaSettings:
         """How many directions of either scatter the result rests on."""
         return self.n_components or MOST_DEFAULT_COMPONENTS
 
-    def within_folding(self, width: int) -> Folding:
+    def within_folding(self, width: int, *, is_table: bool = False) -> Folding:
         keep = components_carried(self.rank, self.spare, width)
         if self.spare is None:
-            keep = min(max(keep, self._least_within_rank), width)
+            keep = min(max(keep, self._least_within_rank, LEAST_TABLE_RANK * is_table), width)
         return Folding(Recipe(keep, "none"), self.block_size)
 
     def between_folding(self, width: int) -> Folding:

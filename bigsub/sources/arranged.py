@@ -3,10 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """What the user says of how images lie in an array."""
+
+    dataset: str | None = None
+    #: The axis that counts the images.
+    axis: int | None = None
+    shape: tuple[int, ...] | None = None
+    #: Whether flat rows run down the columns. By default, only MATLAB's do.
+    by_columns: bool | None = None
+    #: Whether a chunk that is absent is blank, and not lost.
+    fill_missing: bool = field(default=False, repr=False)
+    #: Where there is no --axis to settle a doubt, the first axis counts the images.
+    is_in_place: bool = field(default=False, repr=False)
+
+    @property
+    def key(self) -> str:
+        """Part of each row's stamp in a store."""
+        return repr(self)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ from bigsub.dataset import MAX_PIXELS, as_labels
 from bigsub.errors import InputError, NoImagesError
 from bigsub.ids import IdSet
 from bigsub.places import Place
-from bigsub.sources.arranged import permuted, reshaped
-from bigsub.sources.array_formats import NpzArray, arrays_in
+from bigsub.sources.arranged import Arrangement, permuted, reshaped
+from bigsub.sources.array_formats import NpzArray, Sparse, arrays_in
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.cells import plain
 from bigsub.sources.labels import LABEL_HEADINGS, PATH_RULES, Labelling, row_labels
@@ -25,25 +25,6 @@ _LABEL_NAMES = ("labels", "label", "y", "target", "targets", "gnd")
 LEAST_SIDE = 16
 
 
-@dataclass(frozen=True)
-class Arrangement:
-    """What the user says of how images lie in an array."""
-
-    dataset: str | None = None
-    #: The axis that counts the images.
-    axis: int | None = None
-    shape: tuple[int, ...] | None = None
-    #: Whether flat rows run down the columns. By default, only MATLAB's do.
-    by_columns: bool | None = None
-    #: Whether a chunk that is absent is blank, and not lost.
-    fill_missing: bool = field(default=False, repr=False)
-
-    @property
-    def key(self) -> str:
-        """Part of each row's stamp in a store."""
-        return repr(self)
-
-
 def open_array_file(
     path: Place, given: Arrangement, labelling: Labelling
 ) -> tuple[ArrayData, list[str]]:
@@ -52,6 +33,11 @@ def open_array_file(
     name = _images_among(arrays, given.dataset, path)
     title, group = f"{path.name}/{name}" if name else path.name, name.rpartition("/")[0]
     others = {key.removeprefix(f"{group}/"): item for key, item in arrays.items() if key != name}
+    if getattr(arrays[name], "is_packed", False):
+        raise InputError(
+            f"{title} is packed with a scale_factor or an add_offset, so its numbers are not its "
+            "values. Save it without them."
+        )
     array = permuted(arrays[name], axes := _axes(arrays[name], title, others, given, is_matlab))
     if math.prod(array.shape[1:]) > 3 * MAX_PIXELS:
         raise InputError(f"The images of {title} are {_size(array)}. The limit is 1024x1024.")
@@ -126,6 +112,9 @@ def _images_among(arrays: dict[str, Any], dataset: str | None, path: Place) -> s
     if dataset is None and len(arrays) > 1:
         # A single row or column is labels, also where the images are of a kind that is not read.
         names = [name for name in names if max(arrays[name].shape) < math.prod(arrays[name].shape)]
+    if len(names) > 1:
+        # Beside dense rows, a sparse matrix is the graph of their neighbours.
+        names = [name for name in names if not isinstance(arrays[name], Sparse)] or names
     if not names:
         raise NoImagesError(
             f"{path} holds no array of numbers with a row for each image. "
@@ -150,8 +139,8 @@ def _axes(
         beside = _without_coordinates(others, array, None).items()
         vectors = (item for name, item in beside if is_matlab or name.lower() in _LABEL_NAMES)
         counts = {max(v.shape, default=0) for v in vectors if math.prod(v.shape) in v.shape}
-        pixels = math.prod(given.shape) if given.shape else None
-        axis = image_axis(array, title, counts, pixels, is_matlab=is_matlab)
+        counts &= {array.shape[0], array.shape[-1]}
+        axis = image_axis(array, title, counts, given, is_matlab=is_matlab)
     return [axis % count, *(other for other in range(count) if other != axis % count)]
 
 

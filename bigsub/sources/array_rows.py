@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigsub.dataset import ImageFormat, pixel_digests
+from bigsub.errors import InputError
 from bigsub.ids import IdSet
 from bigsub.places import Place, stamp
 from bigsub.sources.arrays import ArrayData
@@ -63,6 +64,14 @@ class RowParcel:
 
     def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
         given = self.data.format
+        try:
+            check_storable(given, stored, self.data.title, example)
+        except InputError as error:
+            if is_new or not skip_bad:
+                raise
+            nothing = np.empty((0, *stored.shape), stored.dtype)
+            bad = [(name, str(error).partition(". ")[0]) for name in self.data.names()]
+            return Loaded(np.empty(0, int), nothing, [], pixel_digests(nothing), bad)
         slabs = self.data.select(self.data.ids - self.data.holes).slabs()
         rows = np.concatenate([np.empty((0, given.n_features), given.dtype), *slabs])
         finite = ~np.isin(self.data.ids.array(), (self.data.ids & self.data.holes).array())
@@ -71,7 +80,6 @@ class RowParcel:
         bad = [(name, self.problems.get(row, "it contains NaN or infinity")) for name, row in wrong]
         rows = rows[sound] if bad else rows
         hashes = [hashlib.sha256(row.data).digest() for row in rows]
-        check_storable(given, stored, self.data.title, example)
         pixels = in_type(conform(rows, given, stored), stored, self.data.title)
         pixels = pixels.reshape(len(rows), *stored.shape)
         return Loaded(np.flatnonzero(finite), pixels, hashes, pixel_digests(pixels), bad)

@@ -74,11 +74,13 @@ def as_text(content: bytes, name: object) -> str:
     encoding = chardet.detect(
         content, max_bytes=len(content) + 1, include_encodings=ENCODINGS, no_match_encoding=None
     )["encoding"]
-    if encoding is None:
-        raise InputError(f"{name} is not text in an encoding that bigsub reads. Save it in UTF-8.")
-    if not encoding.lower().startswith(("ascii", "utf")):
+    try:
+        text = content.decode(encoding or "undefined")
+    except UnicodeError:
+        raise InputError(f"{name} is cut short, or is not text. Save it whole, in UTF-8.") from None
+    if not str(encoding).lower().startswith(("ascii", "utf")):
         note(f"{name} was read as {encoding}. If its names come out wrong, save it in UTF-8.")
-    return content.decode(encoding)
+    return text
 
 
 def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:

@@ -43,7 +43,10 @@ def absent_chunks(array: zarr.Array) -> list[tuple[int, ...]]:
     prefix, blocks = f"{array.path}/".lstrip("/"), array.shards or array.chunks
     held = set(collect_aiterator(array.store.list_prefix(prefix)))
     encode = array.metadata.encode_chunk_key
-    return [at for at in _grid(array.shape, blocks) if prefix + encode(at) not in held]
+    absent = [at for at in _grid(array.shape, blocks) if prefix + encode(at) not in held]
+    # A listing does not follow linked folders.
+    root = getattr(getattr(array.store, "lenient", array.store), "root", None)
+    return [at for at in absent if not (root and Path(root, prefix + encode(at)).is_file())]
 
 
 def hdf5_holes(dataset: h5py.Dataset, path: Place) -> Holes:
@@ -72,7 +75,12 @@ def virtual_sources(dataset: h5py.Dataset, path: Place) -> list[Place]:
             raise InputError(f"{path} refers to other files. Copy them all to this machine.")
         return [path for _ in names]
     tried = (
-        [path.parent / name, path.parent / Path(name).name, Path(name).absolute()] for name in names
+        [
+            path.parent / name,
+            Path(name).absolute(),
+            *[path.parent / Path(name).name] * Path(name).is_absolute(),
+        ]
+        for name in names
     )
     found = (next(filter(Path.is_file, places), places[0]) for places in tried)
     return [path if name == "." else file for name, file in zip(names, found, strict=True)]

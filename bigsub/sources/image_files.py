@@ -61,7 +61,9 @@ class Selection:
         still = _still(admitted, container, self.settle) if self.settle else admitted
         homes = {entry.name: _packed_in(entry.name) for entry in still} if is_folder else {}
         has_images = any(images.could_be_image(e.name) and not homes.get(e.name) for e in still)
-        # Beside images, a table says something about them.
+        # Beside images, a table says something about them. So does an array of an image's name.
+        stems = {name.rpartition(".")[0] for name in homes if images.is_named_as_image(name)}
+        homes = {name: home for name, home in homes.items() if name.rpartition(".")[0] not in stems}
         packed = {
             n: h for n, h in homes.items() if h and not (has_images and h.lower().endswith(_TABLES))
         }

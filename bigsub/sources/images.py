@@ -1,6 +1,7 @@
 """From the bytes of an image file to the pixels that a store holds."""
 
 import io
+import re
 import warnings
 from functools import cache
 from pathlib import PurePosixPath
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from bigsub.dataset import ImageFormat
+from bigsub.sources.arrays import is_within
 from bigsub.sources.containers import is_hidden
 
 #: Formats that start another program, or of which Pillow reads only the header.
@@ -17,6 +19,8 @@ _NOT_DECODED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG"}
 _OTHER_PHOTOS = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".dcm"}
 _TEXT = {".txt", ".md", ".log", ".info", ".csv", ".tsv", ".json", ".xml", ".pts", ".cls"}
 _TEXT |= {".xmp", ".toml", ".yaml", ".yml", ".html", ".pdf", ".ini", ".db"}
+#: How a whole file of each format ends, but for any padding.
+_ENDINGS = {"PNG": b"IEND", "JPEG": b"\xff\xd9", "MPO": b"\xff\xd9"}
 #: A picture of 16 bits that would keep fewer greys in 8 needs a deeper store.
 LEAST_GREYS = 64
 #: What makes an image upright, for each EXIF orientation.
@@ -62,8 +66,9 @@ def is_named_as_image(name: str) -> bool:
 
 def could_be_image(name: str) -> bool:
     """Some sets of faces name their files without an ending, or with a word of their own."""
-    suffix = PurePosixPath(name).suffix.lower()
-    return suffix not in _TEXT and not is_hidden(name) and not is_renamed(name)
+    path = PurePosixPath(name)
+    is_other = path.suffix.lower() in _TEXT or re.fullmatch("[A-Z_]+|Makefile", path.name)
+    return not (is_other or is_hidden(name) or is_renamed(name))
 
 
 def is_renamed(name: str) -> bool:
@@ -96,7 +101,8 @@ def plain(image: Image.Image) -> Image.Image:
     image.load()
     # Pillow's own `exif_transpose` writes all tags anew, and fails on any that is mistyped.
     try:
-        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        tag = image.getexif().get(ExifTags.Base.Orientation, 1)
+        turn = _TURNS.get(tag[0] if isinstance(tag, bytes) else int(tag))
     except Exception:
         turn = None
     if is_deep_colour and np.ptp(np.asarray(image.convert("RGB"))) < LEAST_GREYS // 4:
@@ -151,15 +157,14 @@ def _check_single(image: Image.Image) -> None:
 
 
 def _check_depth(greys: np.ndarray) -> None:
-    kept = np.ptp(np.rint(greys)) + 1
+    kept = np.count_nonzero(np.bincount(np.rint(greys).astype(np.uint8).ravel()))
     if kept < LEAST_GREYS and (levels := len(np.unique(greys))) > 2 * kept:
-        raise TooDeepError(f"{levels:,} greys, of which 8 bits would keep {kept:.0f}")
+        raise TooDeepError(f"{levels:,} greys, of which 8 bits would keep {kept}")
 
 
 def _check_length(image: Image.Image, content: bytes) -> None:
-    """Pillow takes zeros for the rest of a JPEG, and reads shifted pixels from a long PGM."""
-    is_padded = image.format in ("JPEG", "MPO") and content.endswith(b"\0")
-    if is_padded and content.find(b"\xff\xd9", image.fp.tell()) < 0:  # type: ignore[attr-defined]
+    """Pillow takes zeros for the rest of a file, and reads shifted pixels from a long PGM."""
+    if content.endswith(b"\0") and _lacks_its_end(image, content):
         raise ValueError("it is cut short, and filled up with zeros")
     if image.format != "PPM" or content[:2] not in (b"P5", b"P6"):
         return
@@ -172,19 +177,29 @@ def _check_length(image: Image.Image, content: bytes) -> None:
         )
 
 
+def _lacks_its_end(image: Image.Image, content: bytes) -> bool:
+    if image.format == "WEBP":
+        return content[: 8 + int.from_bytes(content[4:8], "little")].endswith(bytes(64))
+    if image.format == "GIF":
+        return not content.rstrip(b"\0").endswith(b"\0;")
+    # A JPEG's preview comes before its pixels, and has an ending too.
+    ending = _ENDINGS.get(str(image.format))
+    return ending is not None and content.find(ending, image.fp.tell()) < 0  # type: ignore[attr-defined]
+
+
 def _deep_greys(image: Image.Image) -> Image.Image:
     """On the scale of 8 bits, but not rounded. Pillow's own conversion clips them."""
     values, tags = np.asarray(image, np.float64), getattr(image, "tag_v2", {})
     white = 2 ** min(tags.get(ExifTags.Base.BitsPerSample, (16,))[0], 16) - 1
     # These modes state no scale.
     if image.mode == "F" or tags.get(ExifTags.Base.BitsPerSample) == (32,):
-        white = next((most for most in (1, 255) if values.max() <= most), white)
-    if not (values.min() >= 0 and values.max() <= white):
+        white = next((most for most in (1, 255) if values.max() <= 1.25 * most), white)
+    if not is_within(values.min(), values.max(), white):
         raise ValueError(f"its values run from {values.min():g} to {values.max():g}, not as greys")
     # Pillow turns WhiteIsZero round for 8 bits only.
     if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:
         values = white - values
-    return Image.fromarray((values * 255 / white).astype(np.float32))
+    return Image.fromarray((values.clip(0, white) * 255 / white).astype(np.float32))
 
 
 def _opaque(image: Image.Image) -> Image.Image:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
+import os
+import re
+from itertools import dropwhile
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from bigsub.dataset import TEXT, UNLABELLED, as_labels
@@ -14,58 +17,58 @@ from bigsub.sources.containers import Container, Entry, Listed, Tar
 from bigsub.sources.images import is_named_as_image
 from bigsub.sources.labels import LABEL_HEADINGS
 
+MOST_LIST_COLUMNS = 4
+_SHARD = re.compile(r".*\d{3}")
 _KEYS = [plain(heading) for heading in ("cls", *LABEL_HEADINGS)]
 
 
 def labels_beside(
     container: Container, entries: list[Entry], names: np.ndarray
 ) -> np.ndarray | None:
-    """From KEY.cls, or in a tar KEY.json, for each KEY.jpg. None if these are no such samples."""
-    keys = {_key(name) for name in names if is_named_as_image(name)}
-    suffixes = (".cls", ".json", ".txt") if isinstance(container, Tar) else (".cls",)
-    beside = [e for e in entries if e.name.lower().endswith(suffixes) and _key(e.name) in keys]
-    found: dict[str, str] = {}
-    for entry in beside:
-        if label := _label_in(entry, container):
-            found[_key(entry.name)] = label
-    # A shard's name is no label, but the folders within it can be.
-    if not found and (not beside or any("/" in key for key in keys)):
+    """From KEY.cls for each KEY.jpg; or KEY.json, in a tar whose folders say nothing."""
+    pictures = {_key(name) for name in names if is_named_as_image(name)}
+    is_flat = isinstance(container, Tar) and len({key.rpartition("/")[0] for key in pictures}) == 1
+    suffixes = (".cls", ".json") if is_flat else (".cls",)
+    beside = (e for e in entries if e.name.lower().endswith(suffixes) and _key(e.name) in pictures)
+    found = {_key(entry.name): label for entry in beside if (label := _label_in(entry, container))}
+    # An archive can be named after its person, but a shard is not.
+    if not found and not (
+        is_flat and _SHARD.fullmatch(container.name) and len(entries) > len(pictures)
+    ):
         return None
     return np.array([found.get(_key(name), UNLABELLED) for name in names], TEXT)
 
 
 def listed_images(sheet: Sheet) -> Listed | None:
-    """If the table is no more than the paths of images, with or without their labels."""
-    if sheet.width > 2:
-        return None
+    """If the table is the paths of images, with no more than labels and a few remarks."""
     folder = sheet.path.parent if isinstance(sheet.path, Path) else None
-    for paths in map(sheet.column, range(sheet.width)):
-        if is_named_as_image(paths[-1]) or (folder and (folder / paths[-1]).is_file()):
+
+    def is_there(path: str) -> bool:
+        # Unlike pathlib, it takes any text.
+        return folder is not None and os.path.isfile(folder / path)  # noqa: PTH113
+
+    for paths in map(sheet.column, range(sheet.width * (sheet.width <= MOST_LIST_COLUMNS))):
+        if is_there(paths[-1]) or (sheet.width <= 2 and is_named_as_image(paths[-1])):
             if folder is None:
                 raise InputError(
                     f"{sheet.path} lists images. Give it to --labels, with their folder."
                 )
-            has_heading = not (is_named_as_image(paths[0]) or (folder / paths[0]).is_file())
-            return Listed(folder, [path for path in paths[has_heading:] if path])
+            rows = dropwhile(lambda path: not (is_named_as_image(path) or is_there(path)), paths)
+            return Listed(folder, list(filter(None, rows)))
     return None
 
 
 def _key(name: str) -> str:
-    folder, slash, file = name.rpartition("/")
-    return folder + slash + file.partition(".")[0]
+    return name.rpartition(".")[0]
 
 
 def _label_in(entry: Entry, container: Container) -> str:
-    if entry.name.lower().endswith(".txt"):
-        return UNLABELLED
     try:
         if isinstance(fetched := container.fetch(entry), Exception):
             raise fetched
         content = fetched if isinstance(fetched, bytes) else fetched.read_bytes()
-        value = (
-            content.strip() if entry.name.lower().endswith(".cls") else msgspec.json.decode(content)
-        )
-    except (ValueError, msgspec.DecodeError) as error:
+        value = content.strip() if entry.name.lower().endswith(".cls") else json.loads(content)
+    except ValueError as error:
         raise InputError(
             f"{entry.name} cannot be read: {error}. Repair it, or give --labels."
         ) from None

@@ -115,6 +115,7 @@ class Hdf5Array:
     holes: Holes
     #: The names of its axes.
     dimensions: tuple[str, ...]
+    is_packed: bool
     opened_by: int = field(default_factory=os.getpid)
 
     @classmethod
@@ -129,7 +130,7 @@ class Hdf5Array:
             for axis in dataset.dims
         )
         described = dataset.name, dataset.shape, dataset.dtype, dataset.chunks
-        return cls(path, *described, files, holes, tuple(names))
+        return cls(path, *described, files, holes, tuple(names), _is_packed(dataset.attrs))
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         # The caller may hold the file open, with a lock that would keep its own workers out.
@@ -183,6 +184,10 @@ class ZarrArray:
             return [] if self.fill else absent_chunks(self.array)
 
     @property
+    def is_packed(self) -> bool:
+        return _is_packed(self.array.attrs)
+
+    @property
     def dimensions(self) -> Sequence[str]:
         names = getattr(self.array.metadata, "dimension_names", None)
         return names or self.array.attrs.get("_ARRAY_DIMENSIONS", ())  # type: ignore[return-value]
@@ -202,6 +207,11 @@ class ZarrArray:
     def __getitem__(self, rows: Any) -> np.ndarray:
         with reading(self.where):
             return np.asarray(self.array[rows])
+
+
+def _is_packed(attributes: Any) -> bool:
+    """As xarray and netCDF can store floats in integers."""
+    return "scale_factor" in attributes or "add_offset" in attributes
 
 
 def n_bytes(array: Any) -> int:

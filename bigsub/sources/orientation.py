@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bigsub.errors import InputError
-from bigsub.sources.arranged import permuted
+from bigsub.sources.arranged import Arrangement, permuted
 
 _DOWN = {"y", "row", "rows", "height", "h"}
 _ACROSS = {"x", "col", "cols", "column", "columns", "width", "w"}
@@ -18,6 +18,7 @@ _CHANNELS = {"c", "channel", "channels", "band", "bands", "rgb", "color", "colou
 SMOOTH = 0.5
 #: One reading is preferred to another if it is so many times smoother.
 CLEARLY = 2
+DIP, MOST_ASPECT = 0.7, 8
 LEAST_SIDE, SAMPLE_LINES, MOST_SAMPLE_VALUES = 8, 24, 1 << 24
 
 
@@ -34,35 +35,48 @@ def named_axes(array: Any) -> list[int] | None:
 
 
 def image_axis(
-    array: Any, title: str, label_counts: Collection[int], pixels: int | None, *, is_matlab: bool
+    array: Any, title: str, label_counts: Collection[int], given: Arrangement, *, is_matlab: bool
 ) -> int:
-    """The first or the last: by the number of labels, the `pixels` of an image, or the looks."""
+    """The first or the last: by the number of labels, the `given` shape, or the looks."""
     shape, last = array.shape, len(array.shape) - 1
     if len(shape) == 2 and not is_matlab:
         return 0
     if (shape[0] in label_counts) != (shape[-1] in label_counts):
         return 0 if shape[0] in label_counts else last
-    if len(shape) == 2 and pixels and (shape[0] == pixels) != (shape[1] == pixels):
+    pixels = math.prod(given.shape or (0,))
+    if len(shape) == 2 and (shape[0] == pixels) != (shape[1] == pixels):
         return int(shape[0] == pixels)
     # MATLAB stacks pictures along the last axis.
     usual = last if is_matlab and len(shape) > 2 else 0
-    if len(shape) > 3 or min(shape) < LEAST_SIDE or any(getattr(array, "holes", ())):
+    if len(shape) > 3 or label_counts or given.is_in_place or any(getattr(array, "holes", ())):
         return usual
     if len(shape) == 3:
-        along = [_roughness(np.moveaxis(_sample(array), axis, -1)) for axis in range(3)]
-        is_turned = CLEARLY * max(along[usual], along[1]) < min(along[last - usual], SMOOTH)
-        return last - usual if is_turned else usual
-    as_rows, as_columns = (
-        _flat_roughness(_sample(permuted(array, axes))) for axes in ((0, 1), (1, 0))
-    )
-    if as_columns >= SMOOTH or CLEARLY * as_rows < as_columns:
-        return 0
-    if CLEARLY * as_columns < as_rows or as_rows >= SMOOTH:
-        return 1
+        if not _looks_turned(array, usual):
+            return usual
+    else:
+        as_rows, as_columns = (_flat_roughness(permuted(array, axes)) for axes in ((0, 1), (1, 0)))
+        if as_columns >= SMOOTH or CLEARLY * as_rows < as_columns:
+            return 0
+        if _is_square(shape[0]) and (CLEARLY * as_columns < as_rows or as_rows >= SMOOTH):
+            return 1
     raise InputError(
-        f"Either the {shape[0]} rows of {title} or its {shape[1]} columns could be the images. "
-        "Give --axis 0 for rows, or --axis 1 for columns."
+        f"{title} is {'x'.join(map(str, shape))}, and may hold {shape[0]} images or {shape[-1]}. "
+        f"Give --axis 0 for the first, or --axis {last} for the second."
     )
+
+
+def _looks_turned(stack: Any, usual: int) -> bool:
+    """Whether the pictures seem to lie along the other end."""
+    count, side, other = stack.shape[usual], stack.shape[1], stack.shape[2 - usual]
+    if min(stack.shape) < LEAST_SIDE:
+        return False
+    along = [_roughness(np.moveaxis(_sample(stack), axis, -1)) for axis in range(3)]
+    is_smoother = CLEARLY * max(along[usual], along[1]) < min(along[2 - usual], SMOOTH)
+    return is_smoother or (count == side and other > MOST_ASPECT * side)
+
+
+def _is_square(length: int) -> bool:
+    return math.isqrt(length) ** 2 == length
 
 
 def _sample(array: Any) -> np.ndarray:
@@ -72,13 +86,18 @@ def _sample(array: Any) -> np.ndarray:
     return np.asarray(array[start : start + lines], np.float32)
 
 
-def _flat_roughness(lines: np.ndarray) -> float:
-    """Read as flat pictures, down and across, at the height that suits them best."""
-    length = lines.shape[1]
+def _flat_roughness(matrix: Any) -> float:
+    """Of its rows as flat pictures, down and across, at the height that suits them best."""
+    lines, length = _sample(matrix), matrix.shape[1]
     heights = [h for h in range(LEAST_SIDE, min(length // LEAST_SIDE, 1024) + 1) if not length % h]
-    if (side := math.isqrt(length)) ** 2 == length:
-        heights = [side]
-    return max(_roughness(lines), min((_roughness(lines, h) for h in heights), default=math.inf))
+    heights = [math.isqrt(length)] if heights and _is_square(length) else heights
+    # A whole column further on is a neighbour again. In a sorted table or a log it is not.
+    across = (
+        roughness
+        for height in heights
+        if (roughness := _roughness(lines, height)) < DIP * _roughness(lines, height // 2)
+    )
+    return max(_roughness(lines), min(across, default=math.inf))
 
 
 def _roughness(values: np.ndarray, step: int = 1) -> float:

@@ -26,7 +26,7 @@ class StrictStore(WrapperStore):
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer:
         value = await self._store.get(key, prototype, byte_range)
-        if value is None:
+        if value is None or not len(value):
             raise MissingChunkError(f"chunk {key} is missing")
         return value
 

@@ -170,6 +170,9 @@ def _label_column(
     if labelling.rule is not None:
         return None
     texts = [column for column in kept if columns.is_text(column)]
+    texts = [
+        column for column in texts if not is_named_as_image(columns.sheet.rows[-1].cells[column])
+    ]
     if len(texts) == 1 or len(texts := [column for column in texts if column != name]) == 1:
         return texts[0]
     last = {

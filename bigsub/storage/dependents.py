@@ -11,12 +11,13 @@ from typing import Literal
 
 import msgspec
 
-from bigsub.errors import DamagedError, StorageError
+from bigsub.errors import BigsubError, DamagedError, StorageError
 from bigsub.notes import note
 from bigsub.places import Location, absolute, place
 from bigsub.storage import pin
 from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
+from bigsub.storage.manifest import manifest_of, pinned_store
 
 Kind = Literal["store", "model", "job"]
 
@@ -32,7 +33,18 @@ class Dependent:
 
 
 def record_dependent(store: Folder, kind: Kind, location: Location) -> None:
-    """Call it before anything made from the store's images is written there."""
+    """Call it before anything made from the store's images is written there.
+
+    Stores that this one was split from list it too, in case this one is deleted.
+    """
+    _record(store, kind, location)
+    with suppress(BigsubError, OSError):
+        origin = manifest_of(store).origin
+        if origin and (source := pinned_store(origin, store)):
+            record_dependent(source, kind, location)
+
+
+def _record(store: Folder, kind: Kind, location: Location) -> None:
     dependent = Dependent(kind, path := absolute(location), pin.relative(path, store))
     if store.is_file(_key(dependent)):
         return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -54,7 +55,9 @@ class Requests:
     salt: str
 
     def open(self, wanted: Iterable[str]) -> None:
-        self.folder.create(f"forgetting/{new_id()}", " ".join(map(self._hash, wanted)).encode())
+        # A request that was retried can find its own file.
+        with suppress(FileExistsError):
+            self.folder.create(f"forgetting/{new_id()}", " ".join(map(self._hash, wanted)).encode())
 
     def among(self, wanted: Iterable[str]) -> set[str]:
         files = (self.folder.read(f"forgetting/{name}") for name in self.folder.list("forgetting"))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import secrets
 import shutil
+import stat
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +22,10 @@ from bigsub.places import Location, absolute, is_url
 
 #: An opaque name. Checked on reading, so that a manifest can never point outside its folder.
 Id = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$")]
+
+
+def is_id(name: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{32}", name))
 
 
 def new_id() -> str:
@@ -55,7 +61,7 @@ class Folder:
     def neighbours(self) -> Sequence[Folder]:
         """The other folders in the one that holds this."""
         try:
-            beside = [Path(item) for item in os.scandir(Path(self.root).parent) if item.is_dir()]
+            beside = [path for path in Path(self.root).parent.iterdir() if os.path.isdir(path)]  # noqa: PTH112
         except PermissionError:
             return []
         return [folder for folder in map(Folder.at, sorted(beside)) if folder != self]
@@ -85,14 +91,14 @@ class Folder:
 
     def write(self, key: str, content: bytes) -> None:
         """Write a file that nothing refers to yet. It is durable only after `sync`."""
-        files.write_file(self._path(key), content, self._mode())
+        files.write_file(self._path(key), content, self._access())
 
     def create(self, key: str, content: bytes) -> None:
         """Durably write a whole file, or raise FileExistsError. Of many writers, one succeeds."""
         path = self._path(key)
         draft = path.with_name(f".{new_id()}")
         try:
-            files.write_file(draft, content, self._mode())
+            files.write_file(draft, content, self._access())
             files.sync([draft])
             path.hardlink_to(draft)
         finally:
@@ -130,17 +136,20 @@ class Folder:
             return self._path(key).stat().st_mtime
         return 0.0
 
-    def _mode(self) -> int:
+    def _access(self) -> files.Access:
         """New files are as open as the commits are, so that sharing a folder once is enough."""
         with suppress(FileNotFoundError):
-            return self._path("commits").stat().st_mode & 0o777
+            return files.Access.of(self._path("commits"))
         root = Path(self.root)
         root.parent.mkdir(parents=True, exist_ok=True)
         files.make_folder(root, files.PRIVATE)
         # A folder that was made for a group stays so. One that is open to all is just a default.
-        if (mode := root.stat().st_mode & 0o777) & 0o007:
-            files.set_mode(root, mode := files.PRIVATE)
-        return mode
+        if (access := files.Access.of(root)).mode & 0o007:
+            is_for_group = root.stat().st_mode & stat.S_ISGID
+            (access := replace(access, mode=access.mode & (0o770 if is_for_group else 0o700))).give(
+                root
+            )
+        return access
 
     def _parents(self, path: Path) -> Sequence[Path]:
         """Up to the one that holds this folder."""

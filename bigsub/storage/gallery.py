@@ -17,7 +17,7 @@ import numpy as np
 from bigsub.dataset import TEXT, UNLABELLED, Dataset, numbered
 from bigsub.errors import BigsubError
 from bigsub.storage.dependents import record_dependent
-from bigsub.storage.folder import Folder, new_id
+from bigsub.storage.folder import Folder, is_id, new_id
 from bigsub.storage.groups import Group, GroupWriter
 from bigsub.storage.store import Store, open_store
 from bigsub.subspace.face_space import FaceSpace
@@ -73,6 +73,11 @@ class Gallery:
 
 def gallery_key(projection: str, data_hash: str) -> str:
     return f"galleries/{projection}/{data_hash}"
+
+
+def drop_galleries(folder: Folder) -> None:
+    for name in filter(is_id, folder.list("galleries")):
+        folder.delete(f"galleries/{name}")
 
 
 def drop_stale_galleries(folder: Folder) -> None:

@@ -15,7 +15,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from bigsub.errors import ConflictError, DamagedError, InputError
-from bigsub.storage.folder import Folder, Id, new_id
+from bigsub.storage.folder import Folder, Id, is_id, new_id
 from bigsub.storage.groups import checksum
 
 FORMAT = 2
@@ -161,7 +161,7 @@ class Log(Generic[M]):
             f"{directory}/{name}"
             for directory in (*directories, "manifests")
             for name in self.folder.list(directory)
-            if re.fullmatch(r"[0-9a-f]{32}(\.json)?", name)
+            if is_id(name.removesuffix(".json"))
         }
         return keys - used - {f"manifests/{base.manifest_id}.json"}
 

@@ -11,7 +11,8 @@ from bigsub.dataset import ImageFormat
 from bigsub.errors import InputError
 from bigsub.ids import IdSet
 from bigsub.storage.folder import Folder, Id
-from bigsub.storage.log import Log
+from bigsub.storage.groups import checksum
+from bigsub.storage.log import Log, kind_of
 from bigsub.storage.pin import Pin
 
 NO_IDS = IdSet()
@@ -83,6 +84,10 @@ class StoreManifest:
         """In ascending order of id."""
         return tuple(part for part in self.parts if not part.aside)
 
+    @property
+    def family(self) -> str:
+        return checksum(self.salt.encode())
+
     def continues(self, pin: Pin) -> bool:
         return any(change.token == pin.token for change in self.history)
 
@@ -118,3 +123,15 @@ def manifest_of(store: Folder) -> StoreManifest:
     if (manifest := store_log(store).head().manifest) is None:
         raise InputError(f"There is no store at {store}.")
     return manifest
+
+
+def is_pinned(store: Folder, pin: Pin) -> bool:
+    """Whether a store is there, and has the version that the pin was made for."""
+    manifest = store_log(store).head().manifest if kind_of(store) == "store" else None
+    return manifest is not None and manifest.continues(pin)
+
+
+def pinned_store(pin: Pin, holder: Folder) -> Folder | None:
+    return next(
+        (store for store in map(Folder.at, pin.places(holder)) if is_pinned(store, pin)), None
+    )

@@ -11,6 +11,7 @@ from bigsub.dataset import ImageFormat
 from bigsub.errors import ConflictError, InputError
 from bigsub.ids import IdSet
 from bigsub.interrupts import deferred
+from bigsub.notes import note
 from bigsub.places import Location
 from bigsub.storage.folder import Folder, Id, new_id
 from bigsub.storage.groups import Group, write_value
@@ -164,6 +165,18 @@ class Model:
             raise InputError(f"{self.folder} has no version {number}. It has: {kept}.")
         return versions[number]
 
+    def note_lost_threshold(self, version: Version) -> None:
+        older = (
+            kept
+            for kept in (self.manifest.versions if self.manifest else ())
+            if kept.number < version.number
+        )
+        if version.threshold is None and any(kept.threshold for kept in older):
+            note(
+                f"Version {version.number} of {self.folder} has no threshold, as an earlier one "
+                "had, so strangers get a name. Measure one with `bigsub evaluate --keep-threshold`."
+            )
+
     def checkpoint(self, head: Snapshot) -> None:
         self.commit(replace(self.manifest, head=head) if self.manifest else ModelManifest(head))
 
@@ -223,7 +236,12 @@ class Model:
         """Delete all that has been learnt, and keep the settings."""
         if (manifest := self.manifest) and (pin := manifest.head.pin):
             head = replace(
-                manifest.head, pin=replace(pin, ids=NO_IDS), n_samples=0, state=None, uses=()
+                manifest.head,
+                pin=replace(pin, ids=NO_IDS),
+                n_samples=0,
+                state=None,
+                uses=(),
+                estimator={},
             )
             self.commit(ModelManifest(head, issued=manifest.issued))
 
@@ -239,7 +257,11 @@ class Model:
             if pin is None or head is None or pin.path != head.path:
                 return snapshot
             pin = replace(
-                pin, path=moved.path, relative_path=moved.relative_path, stamp=moved.stamp
+                pin,
+                path=moved.path,
+                relative_path=moved.relative_path,
+                stamp=moved.stamp,
+                family=moved.family,
             )
             return replace(snapshot, pin=replace(pin, dataset=moved.dataset, labels=moved.labels))
 

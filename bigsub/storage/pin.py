@@ -19,6 +19,8 @@ class Pin:
     #: The same place as seen from the pin's holder, for when the two are moved together.
     relative_path: str = ""
     store_version: int | None = None
+    #: For a store, a hash of the salt that it shares with its splits. Format 1 has none.
+    family: str | None = None
     sample: IdSet | None = None
     dataset: str | None = None
     labels: str | None = None

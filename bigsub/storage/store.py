@@ -136,7 +136,8 @@ class Store:
 
     def pin(self, ids: IdSet) -> Pin:
         latest = self.history[-1]
-        return Pin(self.rows.folder.root, ids, latest.token, store_version=latest.version)
+        pin = Pin(self.rows.folder.root, ids, latest.token, store_version=latest.version)
+        return replace(pin, family=self.manifest.family)
 
     def check_not_erased(self, ids: IdSet) -> None:
         """Call it before committing what was made from these rows."""

@@ -37,8 +37,9 @@ LEAST_GROWTH, MOST_GROWTH = 0.5, 2
 JUMP = 2
 #: The same for each tile, against what a full update dropped, which is less than tiles can show.
 FIRST_JUMP = 7
-#: Something that fades in makes no jump. It shows against the lowest bound so far in the run ...
-CREEP = 1.75
+#: Something that fades in makes no jump. It shows against the lowest bound so far in the run, by so
+#: many times what chance would give ...
+LEAST_CREEP, MOST_CREEP, CHANCES = 1.05, 1.75, 10
 #: ... and matters above this share of the last eigenvalue. No update would take in much less.
 HARMLESS = 0.5
 
@@ -52,14 +53,17 @@ def absorb_blocks(
     No block may be longer than the first, and the recipe may have no half-life.
     """
     sweep, allowed, trusted, lowest = None, 0.0, 0, np.inf
+    creep, chances = MOST_CREEP, list[float]()
     growth = min(max(shape[0] / GROWTH_ROWS, LEAST_GROWTH), MOST_GROWTH)
     for block in blocks:
         if sweep is None and allowed:
             sweep = Sweep.starting(space, block, recipe, shape[1:])
         harmless = HARMLESS * space.eigenvalues[-1:].sum()
-        limit = min(allowed * len(block), max(CREEP * lowest * len(block), harmless))
+        limit = min(allowed * len(block), max(creep * lowest * len(block), harmless))
         swept = sweep is not None and sweep.add(block, limit)
         if sweep and swept:
+            chances.append(sweep.chance)
+            creep = float(np.clip(1 + CHANCES * np.mean(chances), LEAST_CREEP, MOST_CREEP))
             allowed = JUMP * sweep.dropped / sweep.count
             # One block alone is too noisy a measure.
             lowest = min(lowest, allowed / JUMP if sweep.count > len(block) else np.inf)
@@ -86,6 +90,8 @@ class Sweep:
     ) -> None:
         self.space, self.recipe, self.precision, self.probe = space, recipe, precision, probe
         self.grain, self.count, self.dropped = grain_of(like.dtype), 0, 0.0
+        #: The relative standard error of the last block's bound, going by its tiles.
+        self.chance = 1.0
         # About a whole number, sums of pixels are exact even in float32.
         origin = space.mean if like.dtype.kind == "f" else np.rint(space.mean)
         self.sums: Sums
@@ -119,9 +125,12 @@ class Sweep:
         coordinates = np.zeros((len(self.sums.cross), in_whole_tiles(count)), coarse.dtype)
         coordinates[-1, :count] = 1
         np.matmul(self.probe.weights, coarse.T, out=coordinates[:-1, :count])
-        lost = _sum_of_norms(tiles - tiles_of(coordinates[:-1].T))
-        if lost > allowed:
+        norms = _norms(tiles - tiles_of(coordinates[:-1].T))
+        if (lost := float(norms.sum())) > allowed:
             return False
+        self.chance = (
+            float(norms.std() * len(norms) ** 0.5 / lost) if len(norms) > 1 and lost else 1
+        )
         self.sums.accept(coordinates[:, :count])
         self.count += count
         self.dropped += lost
@@ -157,7 +166,7 @@ class Sweep:
 
         residual = np.diag(space.eigenvalues) - along.T @ along
         outside = float(lapack.eigenvalues(residual).max(initial=0))
-        outside += _sum_of_norms(sums.blur[None]) + max(float(eigenvalues[-1]), 0.0)
+        outside += float(_norms(sums.blur[None])[0]) + max(float(eigenvalues[-1]), 0.0)
         column_squares = (sums.squares - count * shift**2).clip(0) + link**2
         trace = float(sums.squares.sum() + link @ link + space.eigenvalues.sum())
         result = Update(
@@ -178,11 +187,11 @@ class Sweep:
         return joined(space, added, space.mean + share * step, result)
 
 
-def _sum_of_norms(tiles: np.ndarray) -> float:
-    """An upper bound, by the 32nd root of the sum of each tile's eigenvalues to the 32nd power.
+def _norms(tiles: np.ndarray) -> np.ndarray:
+    """Upper bounds, by the 32nd root of the sum of each tile's eigenvalues to the 32nd power.
 
     That is a few percent above the largest eigenvalue, and five times as quick to find.
     """
     sizes = np.abs(tiles).max(axis=(1, 2), initial=np.finfo(tiles.dtype).tiny).astype(np.float64)
     powers = np.linalg.matrix_power(tiles / sizes[:, None, None], 16)
-    return float(sizes @ np.einsum("tij,tij->t", powers, powers) ** (1 / 32))
+    return sizes * np.einsum("tij,tij->t", powers, powers) ** (1 / 32)

@@ -10,6 +10,8 @@ from bigsub.subspace.eigenspace import Eigenspace, Recipe, absorb
 BAND = 8
 #: Rows are pictures if they are longer than this, and this share of columns is so like the next.
 MOST_TABLE_COLUMNS, LEAST_SMOOTH, LEAST_CORRELATION = 256, 0.4, 0.6
+#: A pixel is compared with so many columns on either side.
+NEAR = 4
 #: A column's unit is its spread within sets, but at least this share of its whole variance.
 LEAST_WITHIN_SHARE = 1e-6
 
@@ -35,14 +37,14 @@ def rescaled(space: Eigenspace, factors: np.ndarray) -> Eigenspace:
     )
 
 
-def are_pictures(within: Eigenspace) -> bool:
-    """Judged by correlations, which are the same in any units."""
-    if len(within.mean) <= MOST_TABLE_COLUMNS:
+def are_pictures(rows: np.ndarray, column_scatter: np.ndarray) -> bool:
+    """Judged by the correlations in the scatter of `rows`, which are the same in any units."""
+    if len(column_scatter) <= MOST_TABLE_COLUMNS:
         return False
-    if not len(within.basis):
+    if not len(rows):
         return True
-    products = np.einsum("ij,ij->j", within.basis[:, :-1], within.basis[:, 1:], dtype=np.float64)
-    lengths = np.sqrt(within.column_scatter[:-1]) * np.sqrt(within.column_scatter[1:])
+    products = np.einsum("ij,ij->j", rows[:, :-1], rows[:, 1:], dtype=np.float64)
+    lengths = np.sqrt(column_scatter[:-1]) * np.sqrt(column_scatter[1:])
     both = lengths > 0
     return bool(
         both.any() and np.mean(products[both] / lengths[both] > LEAST_CORRELATION) > LEAST_SMOOTH
@@ -50,10 +52,18 @@ def are_pictures(within: Eigenspace) -> bool:
 
 
 def pixel_units(within: np.ndarray) -> np.ndarray:
-    """1, except for a column whose scatter within sets is far too large for a pixel's."""
+    """1, except for a column that is far too loud for a pixel, or too quiet for its place."""
     spreads = np.sqrt(within)
-    usual = float(np.quantile(spreads, 0.9))
-    return np.where(spreads > BAND * usual, spreads / usual, 1) if usual else np.ones(len(within))
+    if not (usual := float(np.quantile(spreads, 0.9))):
+        return np.ones(len(within))
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(spreads, NEAR, "reflect"), 2 * NEAR + 1
+    )
+    near = np.median(windows, axis=1)
+    is_quiet = (spreads > 1e-13 * near) & (BAND * spreads < near)
+    return np.where(
+        spreads > BAND * usual, spreads / usual, np.where(is_quiet, spreads / near.clip(1e-300), 1)
+    )
 
 
 def own_units(within: np.ndarray, between: np.ndarray, mean_squares: np.ndarray) -> np.ndarray:

@@ -6,25 +6,28 @@ import difflib
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
+from typing import Concatenate, ParamSpec
 
 import numpy as np
 
 from bigsub.dataset import TEXT, canonical, numbered
-from bigsub.errors import InputError
+from bigsub.errors import DamagedError, InputError
 from bigsub.ids import IdSet
 from bigsub.places import Location, absolute
 from bigsub.sources.names import AMBIGUOUS, NameIndex, tails
 from bigsub.storage.erased import Marks
 from bigsub.storage.folder import Folder
 from bigsub.storage.log import kind_of
-from bigsub.storage.manifest import Part, Staged, manifest_of
+from bigsub.storage.manifest import Part, Staged, manifest_of, store_log
 from bigsub.storage.parts import HASH, Index, contents_of, hashes_in, image_key, open_part
 from bigsub.workflows.job_file import is_job_file, read_job
+
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -160,6 +163,24 @@ class _Rows:
         return Index(self.keys)
 
 
+def _steadily(
+    read: Callable[Concatenate[Folder, P], Chosen],
+) -> Callable[Concatenate[Folder, P], Chosen]:
+    """Another writer can replace parts while they are read."""
+
+    def attempt(folder: Folder, /, *arguments: P.args, **options: P.kwargs) -> Chosen:
+        while True:
+            seen = (log := store_log(folder)).head()
+            try:
+                return read(folder, *arguments, **options)
+            except DamagedError:
+                if not log.has_moved(seen):
+                    raise
+
+    return attempt
+
+
+@_steadily
 def choose(folder: Folder, choice: Choice, begun: Collection[str] = ()) -> Chosen:
     """`begun` are those of the labels and names wanted that may have been erased already."""
     rows, unknown = _Rows(folder), dict[str, str]()
@@ -169,6 +190,7 @@ def choose(folder: Folder, choice: Choice, begun: Collection[str] = ()) -> Chose
     return rows.chosen(mask, unknown, by_person=bool(choice.wanted))
 
 
+@_steadily
 def choose_copied(split: Folder, choice: Choice, above: Sequence[Chosen]) -> Chosen:
     """In a split of the store `above[0]`: what goes or has gone from that, under any label."""
     rows, unknown, root = _Rows(split), dict[str, str](), above[0]

@@ -246,4 +246,4 @@ def holds_forgotten(store: Store, snapshot: Snapshot) -> bool:
 
 
 def _place(pin: Pin) -> tuple[str | None, ...]:
-    return pin.path, pin.relative_path, pin.dataset, pin.labels, pin.stamp
+    return pin.path, pin.relative_path, pin.dataset, pin.labels, pin.stamp, pin.family

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import reduce
@@ -31,6 +32,7 @@ from bigsub.workflows.choosing import (
 )
 from bigsub.workflows.job_file import is_job_file, read_job
 from bigsub.workflows.lineage import Lineage, Problems
+from bigsub.workflows.outputs import delete_output
 from bigsub.workflows.purging import purge, sweep
 from bigsub.workflows.reading import several
 
@@ -89,34 +91,29 @@ def forget(
         if not any(root in erasure.lineage.stores for erasure in erasures):
             erasures.append(_planned(root, wanted, problems))
     found = [chosen for erasure in erasures for chosen in erasure.chosen]
+    # With nothing to erase, a model can still hold what was forgotten while it was away.
+    earlier = [replace(erasure.lineage, lost=set()) for erasure in erasures]
     try:
         check_known(found)
     except InputError:
         # They may be in what an ingest wrote before it was killed, and never got to list.
         for root, _ in roots:
             editing.sweep(root)
+        with suppress(UnfinishedError):
+            _purge(earlier, Problems(), compute, progress)
         raise
     result = _foreseen(erasures)
     for chosen in (chosen for chosen in found if chosen.copies):
         copies = counted(len(chosen.copies), "other image")
         note(f"{chosen.folder} keeps {copies} with the same pixels, such as {chosen.copies[0]}.")
     if not result.removed and not any(erasure.requests.are_open() for erasure in erasures):
-        return replace(result, models=[], deleted=[])
+        return replace(result, models=_purge(earlier, problems, compute, progress), deleted=[])
     if result.removed and not confirm(result):
         raise InputError("Nothing was forgotten. To go ahead without being asked, give --yes.")
     for erasure in erasures:
         erasure.requests.open(choice.wanted)
     lineages = [_erase(erasure, problems) for erasure in erasures]
-    for file in result.deleted:
-        with problems.at(file):
-            Path(file).unlink(missing_ok=True)
     purged = _purge(lineages, problems, compute, progress)
-    if problems.by_place:
-        causes = (f"{place}: {cause}" for place, cause in problems.by_place.items())
-        raise UnfinishedError(
-            "The images may still be in these places. See to them, and run this again.\n"
-            + "\n".join(causes)
-        )
     for erasure in erasures:
         erasure.requests.close()
     return replace(result, models=purged)
@@ -129,9 +126,15 @@ def _planned(root: Folder, choice: Choice, problems: Problems) -> _Erasure:
     return _with_splits(own, choice, requests, problems)
 
 
-def _with_splits(own: Chosen, choice: Choice, requests: Requests, problems: Problems) -> _Erasure:
+def _with_splits(
+    own: Chosen,
+    choice: Choice,
+    requests: Requests,
+    problems: Problems,
+    done: Collection[Folder] = (),
+) -> _Erasure:
     lineage, found = Lineage.of(own.folder, problems), [own]
-    for split in lineage.stores[1:]:
+    for split in (split for split in lineage.stores[1:] if split not in done):
         with problems.at(split):
             found.append(choose_copied(split, choice, found))
     return _Erasure(choice, lineage, found, requests)
@@ -156,14 +159,26 @@ def _erase(planned: _Erasure, problems: Problems) -> Lineage:
     own = planned.chosen[0]
     marks = reduce(or_, (chosen.marks for chosen in planned.chosen), own.erased)
     editing.erase(own.folder, own.ids, marks)
-    # A split or a fit that begins now cannot take the images. One that began before is on record.
-    erasure = _with_splits(own, planned.choice, planned.requests, problems)
-    for chosen in erasure.chosen[1:]:
-        with problems.at(chosen.folder):
-            editing.erase(chosen.folder, chosen.ids, marks)
+    done = {own.folder}
+    # Whatever began before its store's erasure is on record by then, so look again after each.
+    while True:
+        erasure = _with_splits(own, planned.choice, planned.requests, problems, done)
+        if not (splits := erasure.chosen[1:]):
+            break
+        for chosen in splits:
+            done.add(chosen.folder)
+            with problems.at(chosen.folder):
+                editing.erase(chosen.folder, chosen.ids, marks)
     for folder in erasure.lineage.unborn:
         with problems.at(folder):
             editing.sweep(folder)
+    for job in erasure.lineage.jobs:
+        for output in filter(None, [job.report, job.metrics]):
+            with problems.at(output):
+                delete_output(Path(output))
+    for reader in erasure.lineage.readers:
+        with problems.at(reader):
+            sweep(reader)
     return erasure.lineage
 
 
@@ -171,11 +186,15 @@ def _purge(
     lineages: list[Lineage], problems: Problems, compute: Compute | None, progress: Progress
 ) -> list[str]:
     purged = set()
-    for reader in (reader for lineage in lineages for reader in lineage.readers):
-        with problems.at(reader):
-            sweep(reader)
-    for model, store in (pair for lineage in lineages for pair in lineage.models):
-        with problems.at(model):
-            if purge(model, store, compute or Compute(), progress):
-                purged.add(str(model))
+    for lineage in lineages:
+        for model, store in lineage.models:
+            with problems.at(model):
+                if purge(model, store, lineage.lost, compute or Compute(), progress):
+                    purged.add(str(model))
+    if problems.by_place:
+        causes = (f"{place}: {cause}" for place, cause in problems.by_place.items())
+        raise UnfinishedError(
+            "The images may still be in these places. See to them, and run this again.\n"
+            + "\n".join(causes)
+        )
     return sorted(purged)

@@ -14,6 +14,7 @@ from bigsub.methods.checks import check_count
 from bigsub.places import Location
 from bigsub.progress import Progress, silent
 from bigsub.storage.gallery import Gallery
+from bigsub.storage.model import Model
 from bigsub.subspace.face_space import FaceSpace
 from bigsub.subspace.search import NOBODY
 from bigsub.workflows.matching import Matcher, Searcher
@@ -109,7 +110,9 @@ def identify(
     progress: Progress = silent,
 ) -> Identified:
     """The `top` nearest people within `threshold` for each image."""
-    published = Published.open(model, version)
+    published = Published.of(opened := Model(model), version)
+    if threshold is None:
+        opened.note_lost_threshold(published.version)
     matcher = Matcher.chosen(classifier, metric, published.version.threshold)
     probes, held = as_probes(images, published.format, align), published.gallery_data(gallery)
 

@@ -208,6 +208,7 @@ class Attempt:
             where = ", ".join(source.location for source in self.sources) or "the sources"
             others = tally.passed_over + len(tally.bad)
             found = f"none of its {counted(others, 'file')} is a readable image"
+            found += "".join(f" ({name}: {problem})" for name, problem in tally.bad[:1])
             raise InputError(
                 f"Nothing to ingest in {where}: {found if others else 'it has no files to read'}."
             )
@@ -219,7 +220,7 @@ class Attempt:
     def _note_labels(self) -> None:
         tally, labelling = self.tally, self.reading.labelling
         from_files = any(source.needs_decoding for source in self.sources)
-        has_one = len(tally.labels) == 1 and tally.images > 1
+        has_one = len(tally.labels) == 1 and tally.images > 1 and not tally.unlabelled
         if labelling.from_folders and from_files and has_one:
             note(
                 f"All these images have one label, {min(tally.labels)}, after their folder. If the "

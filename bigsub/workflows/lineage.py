@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from bigsub.errors import BigsubError
+from bigsub.places import is_url
 from bigsub.storage.dependents import Kind, dependents
 from bigsub.storage.erased import Marks
 from bigsub.storage.folder import Folder
 from bigsub.storage.log import kind_of
-from bigsub.storage.manifest import StoreManifest, manifest_of, store_log
+from bigsub.storage.manifest import StoreManifest, is_pinned, manifest_of, pinned_store, store_log
 from bigsub.storage.model import Model
 from bigsub.storage.parts import contents_of, hashes_in
 from bigsub.storage.pin import Pin
@@ -40,6 +42,8 @@ class Lineage:
     stores: list[Folder]
     #: Each model, with a store that it was fitted on.
     models: list[tuple[Folder, Folder]] = field(default_factory=list)
+    #: The tokens of pins to stores of this family that have been deleted, or set back since.
+    lost: set[str] = field(default_factory=set)
     #: Models that may hold a gallery of their images, or the uncommitted work of a first fit.
     readers: list[Folder] = field(default_factory=list)
     #: Where a split was killed before its first commit.
@@ -47,6 +51,8 @@ class Lineage:
     jobs: list[JobFile] = field(default_factory=list)
     #: Places on record that hold nothing now.
     missing: list[str] = field(default_factory=list)
+    #: Every model that was met, and whether it was on record.
+    _met: dict[Folder, bool] = field(default_factory=dict)
 
     @classmethod
     def of(cls, root: Folder, problems: Problems) -> Lineage:
@@ -55,6 +61,9 @@ class Lineage:
         for store in lineage.stores:
             with problems.at(store):
                 lineage._follow(store, problems)
+        for model, on_record in lineage._met.items():
+            with problems.at(model) if on_record else suppress(BigsubError, OSError):
+                lineage._take_model(model, on_record=on_record)
         return lineage
 
     def _follow(self, store: Folder, problems: Problems) -> None:
@@ -69,6 +78,9 @@ class Lineage:
             with suppress(BigsubError, OSError):
                 if kind := kind_of(folder):
                     self._take(kind, folder, store, on_record=False)
+        for file in [] if is_url(store.root) else Path(store.root).parent.glob("*.toml"):
+            with suppress(BigsubError, OSError):
+                self._take("job", Folder.at(file), store, on_record=False)
 
     def _take(self, kind: Kind | str, folder: Folder, store: Folder, *, on_record: bool) -> None:
         if kind == "job":
@@ -78,35 +90,37 @@ class Lineage:
         elif kind_of(folder) not in (kind, None):
             return
         elif kind == "model":
-            manifest = Model(folder.root).manifest
-            pins = [pin for held in (manifest.snapshots if manifest else ()) for pin in held.pins]
-            is_fitted = any(_leads_to(store, pin, folder) for pin in pins)
-            if is_fitted and (folder, store) not in self.models:
-                self.models.append((folder, store))
-            if (is_fitted or on_record) and folder not in self.readers:
-                self.readers.append(folder)
+            self._met[folder] = on_record or self._met.get(folder, False)
         elif (split := store_log(folder).head().manifest) is None:
             self.unborn += [folder] * on_record
         elif folder not in self.stores and _is_split_of(store, split, folder):
             self.stores.append(folder)
 
+    def _take_model(self, model: Folder, *, on_record: bool) -> None:
+        manifest, family = Model(model.root).manifest, manifest_of(self.stores[0]).family
+        homes = []
+        for pin in {pin for held in (manifest.snapshots if manifest else ()) for pin in held.pins}:
+            if found := [store for store in self.stores if _leads_to(store, pin, model)]:
+                homes += found
+            elif pin.family == family and not pinned_store(pin, model):
+                self.lost.add(pin.token)
+                homes.append(self.stores[0])
+        self.models += [(model, store) for store in self.stores if store in homes]
+        if homes or on_record:
+            self.readers.append(model)
+
 
 def _leads_to(store: Folder, pin: Pin, holder: Folder) -> bool:
     """A copy of a store has its history too, so the pin must not lead to another one first."""
-
-    def is_pinned(folder: Folder) -> bool:
-        manifest = store_log(folder).head().manifest if kind_of(folder) == "store" else None
-        return manifest is not None and manifest.continues(pin)
-
-    places = map(Folder.at, pin.places(holder))
-    return is_pinned(store) and next(filter(is_pinned, places), store) == store
+    return is_pinned(store, pin) and pinned_store(pin, holder) in (store, None)
 
 
 def _is_split_of(store: Folder, split: StoreManifest, folder: Folder) -> bool:
-    if split.origin:
-        return _leads_to(store, split.origin, folder)
-    # In format 1 a split names no origin. It has its salt, and began with some of its images.
     source = manifest_of(store)
+    if split.origin:
+        is_orphan = split.salt == source.salt and not pinned_store(split.origin, folder)
+        return _leads_to(store, split.origin, folder) or (is_orphan and not source.origin)
+    # In format 1 a split names no origin. It has its salt, and began with some of its images.
     if split.salt != source.salt or source.origin or not (split.history and source.history):
         return False
     if split.history[0] == source.history[0] or split.history[0].time < source.history[0].time:

@@ -78,14 +78,15 @@ class _Opening:
         self.has_file = reading.labelling.is_file
         self.labelling = replace(reading.labelling, is_deferred=self.has_file)
 
-    def add_when_still(self, path: Place) -> None:
+    def add_when_still(self, path: Place, found_as: str | None = None) -> None:
+        """`found_as` is its name within a folder that was given."""
         if not self.settle or not isinstance(path, Path) or not path.is_file():
-            return self._add(path)
+            return self._add(path, found_as)
         before, age = stamp(path), time.time() - path.stat().st_ctime
         time.sleep(min(max(self.settle - age, 0), self.settle))
         try:
             if stamp(path) == before:
-                return self._add(path)
+                return self._add(path, found_as)
         except InputError as error:
             if age > STALLED_COPY_SECONDS or "cut short" not in str(error):
                 raise
@@ -119,20 +120,31 @@ class _Opening:
                     "there is none. Leave it out."
                 )
 
-    def _add(self, path: Place) -> None:
+    def _add(self, path: Place, found_as: str | None) -> None:
         suffix = path.suffix.lower() if path.is_file() else ""
         if suffix in (".xlsx", ".xls", ".ods"):
             raise InputError(f"{path} is a spreadsheet. Save it as CSV.")
         if suffix in TABLE_SUFFIXES:
             self._add_table(read_sheet(path, spaced=True))
         elif is_array_file(path):
-            self._add_array(path)
+            self._add_array(path, found_as)
         else:
             self._add_files(path, open_container(path, self.resources), self.labelling)
 
-    def _add_array(self, path: Place) -> None:
+    def _add_array(self, path: Place, found_as: str | None) -> None:
         arrangement = self.reading.arrangement
         data, remarks = open_array_file(path, arrangement, self.labelling)
+        if found_as:
+            shape, is_described = (
+                data.format.shape,
+                self.reading.labels or data.label_values is not None,
+            )
+            if not is_described and (len(shape) == 1 or shape[1:] in ((3,), (4,))):
+                raise InputError(
+                    f"{path} could be one image, or {len(data)} rows. If it is rows, give it as a "
+                    "source, or give --labels."
+                )
+            data = replace(data, title=found_as + data.title.removeprefix(path.name))
         if not self.reading.skip_bad:
             data.check_whole()
         problems = dict.fromkeys(
@@ -179,7 +191,7 @@ class _Opening:
             self.found.n_passed_over += len(listing.entries)
         for name in packed:
             try:
-                self.add_when_still(path / name)
+                self.add_when_still(path / name, name)
             except NoImagesError:
                 self.found.n_passed_over += 1
             except InputError as error:

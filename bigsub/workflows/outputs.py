@@ -7,8 +7,9 @@ import re
 import shutil
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -60,23 +61,28 @@ def check_apart(out: Path, inputs: Iterable[Location]) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """A draft that takes the place of `path` once it is whole, and is as private as that was."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".bigsub-") as scratch:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=_draft_prefix(path)) as scratch:
         draft = Path(scratch, path.name)
         yield draft
-        written, mode = [*draft.rglob("*"), draft], files.PRIVATE
-        if path.exists():
-            old = path.stat()
-            # Another group must not get the rights of this one.
-            with suppress(PermissionError):
-                for item in written:
-                    os.chown(item, -1, old.st_gid)
-                mode = old.st_mode & 0o777
+        written = [*draft.rglob("*"), draft]
+        access = files.Access.of(path) if path.exists() else files.PRIVATE
         for item in written:
-            files.set_mode(item, mode)
+            access.give(item)
         files.sync(written)
         if path.is_dir():
             shutil.move(path, Path(scratch, "old"))
         draft.replace(path)
+
+
+def delete_output(path: Path) -> None:
+    """A file, and any draft of it that a killed writer has left."""
+    path.unlink(missing_ok=True)
+    for draft in path.parent.glob(f"{_draft_prefix(path)}*"):
+        shutil.rmtree(draft)
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".bigsub-{zlib.crc32(os.fsencode(path.name)):08x}-"
 
 
 def write_table(path: Path, table: Table) -> None:

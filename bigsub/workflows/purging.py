@@ -1,8 +1,7 @@
 """Taking out of a model all that it has learnt from forgotten images."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
-from functools import partial
 from typing import TypeVar
 
 from bigsub.engine.compute import Compute
@@ -11,6 +10,7 @@ from bigsub.errors import ConflictError, InputError, TooLittleError
 from bigsub.notes import note
 from bigsub.progress import Progress
 from bigsub.storage.folder import Folder
+from bigsub.storage.gallery import drop_galleries
 from bigsub.storage.model import Model, Snapshot
 from bigsub.storage.store import Store, open_store
 from bigsub.workflows.fitting import Fitting, holds_forgotten
@@ -25,12 +25,17 @@ ATTEMPTS = 3
 def sweep(model: Folder) -> None:
     """Delete its galleries, and what any fit has written and not committed."""
     _insistently(lambda: Model(model.root).drop(lambda _: False))
-    model.delete("galleries")
+    drop_galleries(model)
 
 
-def purge(model: Folder, store: Folder, compute: Compute, progress: Progress) -> bool:
-    """Returns whether the model held any of the store's forgotten images."""
-    return _insistently(lambda: _purge(model, open_store(store.root), compute, progress))
+def purge(
+    model: Folder, store: Folder, lost: Set[str], compute: Compute, progress: Progress
+) -> bool:
+    """Returns whether the model held any of the store's forgotten images.
+
+    What it has learnt by a pin with a `lost` token may hold them too: there is no telling.
+    """
+    return _insistently(lambda: _purge(model, open_store(store.root), lost, compute, progress))
 
 
 def _insistently(write: Callable[[], Result]) -> Result:
@@ -40,8 +45,13 @@ def _insistently(write: Callable[[], Result]) -> Result:
     return write()
 
 
-def _purge(folder: Folder, store: Store, compute: Compute, progress: Progress) -> bool:
-    model, is_doomed = Model(folder.root, writing=True), partial(holds_forgotten, store)
+def _purge(
+    folder: Folder, store: Store, lost: Set[str], compute: Compute, progress: Progress
+) -> bool:
+    def is_doomed(snapshot: Snapshot) -> bool:
+        return holds_forgotten(store, snapshot) or any(pin.token in lost for pin in snapshot.pins)
+
+    model = Model(folder.root, writing=True)
     if model.manifest is None or not any(map(is_doomed, model.manifest.snapshots)):
         return False
     head, published = model.manifest.head, model.published
@@ -52,6 +62,7 @@ def _purge(folder: Folder, store: Store, compute: Compute, progress: Progress) -
         elif is_doomed(head) and published and not _can_be_refitted(head, store):
             model.checkpoint(published.snapshot)
         elif is_doomed(head):
+            _check_refittable(head, store)
             _refit(folder, store, head, compute, progress, publish=False)
     except TooLittleError as error:
         note(str(error))
@@ -63,13 +74,22 @@ def _can_be_refitted(snapshot: Snapshot, store: Store) -> bool:
     return bool(snapshot.pin and store.manifest.continues(snapshot.pin) and not snapshot.origins)
 
 
-def _start_from(model: Model, published: Snapshot, store: Store) -> None:
-    """The head stays if it is on the way to the same rows, as after a killed refit."""
-    if not _can_be_refitted(published, store):
+def _check_refittable(snapshot: Snapshot, store: Store) -> None:
+    if snapshot.origins:
         raise InputError(
             "It was taught in Python in a way that bigsub cannot repeat. Delete it, or fit a new "
             "estimator and save that over it."
         )
+    if not _can_be_refitted(snapshot, store):
+        raise InputError(
+            "The store that it was fitted on has been deleted, moved or set back, so it cannot be "
+            "refitted. Run `bigsub fit` with that store's new place, or delete the model."
+        )
+
+
+def _start_from(model: Model, published: Snapshot, store: Store) -> None:
+    """The head stays if it is on the way to the same rows, as after a killed refit."""
+    _check_refittable(published, store)
     assert model.manifest and published.pin
     head = model.manifest.head
     is_alike = (head.method, head.settings) == (published.method, published.settings)

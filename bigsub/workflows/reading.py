@@ -11,7 +11,7 @@ from bigsub.dataset import MAX_PIXELS, ImageFormat
 from bigsub.errors import InputError
 from bigsub.methods.checks import check_choice
 from bigsub.sources.alignment import USUAL_SIZE
-from bigsub.sources.array_files import Arrangement
+from bigsub.sources.arranged import Arrangement
 from bigsub.sources.labels import Labelling
 from bigsub.storage.folder import Folder
 

@@ -151,6 +151,8 @@ class Recognizer:
             published = old
         else:
             published = Published.of(model, self._version)
+            if self._threshold is None:
+                model.note_lost_threshold(published.version)
         # Watched before it is read, so that no commit can fall between the two.
         watch = _watch(published.gallery_data(self._gallery))
         data = published.gallery_data(self._gallery)

@@ -11,7 +11,7 @@ from typing import Literal
 import msgspec
 
 from bigsub.engine.data import open_data
-from bigsub.errors import BigsubError, InputError
+from bigsub.errors import BigsubError, ConflictError, DamagedError, InputError
 from bigsub.places import Location, is_url, place
 from bigsub.progress import Progress, silent
 from bigsub.storage import editing
@@ -25,7 +25,7 @@ from bigsub.workflows.fitting import Fitting
 from bigsub.workflows.ingest import ingest
 from bigsub.workflows.ingest_attempt import Ingested
 from bigsub.workflows.job_file import JobFile, read_job
-from bigsub.workflows.outputs import check_apart, replacing
+from bigsub.workflows.outputs import check_apart, delete_output, replacing
 from bigsub.workflows.published import Published
 from bigsub.workflows.retraining import Outcome, Retraining
 
@@ -125,7 +125,17 @@ def _tidy(job: JobFile, result: Ran) -> None:
         from bigsub.workflows.report import report
 
         compute = replace(job.compute, slurm=None)
-        report(job.model, job.report, test=job.test, overwrite=True, compute=compute)
+        stores = [
+            open_store(name) for name in (job.store, job.test) if name and kind_of(Folder.at(name))
+        ]
+        try:
+            report(job.model, job.report, test=job.test, overwrite=True, compute=compute)
+            # A `forget` can have come and gone while the page was made.
+            for held in stores:
+                held.check_not_erased(held.rows.ids)
+        except (ConflictError, DamagedError):
+            delete_output(Path(job.report))
+            raise
 
 
 def _shows(report: str, version: int) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigsub.dataset import UNLABELLED, numbered
-from bigsub.errors import InputError
+from bigsub.errors import ConflictError, DamagedError, InputError
 from bigsub.ids import IdSet
 from bigsub.methods.checks import check_count, check_share
 from bigsub.notes import counted, note
@@ -17,7 +17,7 @@ from bigsub.storage.dependents import record_dependent
 from bigsub.storage.erased import Marks
 from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
-from bigsub.storage.manifest import store_log
+from bigsub.storage.manifest import manifest_of, store_log
 from bigsub.storage.parts import read_part
 from bigsub.storage.store import Store, open_store
 
@@ -85,6 +85,9 @@ def _check_free(folder: Folder, source: Store, ids: IdSet) -> None:
     """A store that holds just these rows is the work of an earlier call, perhaps a killed one."""
     manifest = store_log(folder).head_for_writing().manifest
     if manifest and manifest.history:
+        if manifest.salt == source.salt and folder != source.rows.folder:
+            # An earlier split, of which format 1 kept no record.
+            record_dependent(source.rows.folder, "store", folder.root)
         held, wanted = open_store(folder.root).rows, source.rows.select(ids)
         keys = [np.concatenate(list(rows.column("keys"))) for rows in (held, wanted)]
         if not np.array_equal(keys[0], keys[1]):
@@ -105,6 +108,10 @@ def _copy(source: Store, ids: IdSet, folder: Folder, progress: Progress) -> None
             done += len(batch)
             progress("split", done, len(ids))
         appender.commit(relabel=True)
+    except DamagedError:
+        if manifest_of(rows.folder) == source.manifest:
+            raise
+        raise ConflictError(f"{rows.folder} changed while it was split. Run this again.") from None
     finally:
         appender.release()
     # Whom the source has forgotten, the copy keeps out too.

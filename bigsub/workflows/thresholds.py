@@ -1,11 +1,14 @@
 """The threshold for strangers. It holds for one version's features, so each gets its own."""
 
+from contextlib import suppress
+
 from bigsub.engine.data import Opened, open_pinned
 from bigsub.engine.job import Job
 from bigsub.engine.runner import Runner
-from bigsub.errors import InputError
+from bigsub.errors import DamagedError, InputError
 from bigsub.notes import note
 from bigsub.storage.model import Threshold
+from bigsub.storage.pin import Pin
 from bigsub.subspace.measures import false_accept_threshold
 from bigsub.workflows.matching import Matcher
 from bigsub.workflows.published import Published
@@ -38,16 +41,21 @@ def measured_again(old: Threshold, new: Published, runner: Runner) -> Threshold 
     try:
         if old.test is None:
             raise InputError("The images on which it was measured are not on record.")
-        test, matcher = open_pinned(old.test, new.folder), Matcher.chosen(None, None, old)
-        gallery = open_pinned(old.gallery, new.folder) if old.gallery else None
-        if not len(test.rows) or (gallery and not len(gallery.rows)):
-            raise InputError("The images on which it was measured have been forgotten.")
+        test, matcher = _reopened(old.test, new), Matcher.chosen(None, None, old)
+        gallery = _reopened(old.gallery, new) if old.gallery else None
         job = Job(new.rows_of(test), runner)
         scores = new.scores(job, gallery or new.gallery_data(None), matcher)
         return measured(new, scores, old.false_accept, matcher, test, gallery)
-    except InputError as error:
+    except (InputError, DamagedError) as error:
         note(
             f"Version {new.version.number} of {new.folder} has no threshold for strangers. {error} "
             "Measure one with `bigsub evaluate --false-accept RATE --keep-threshold`."
         )
         return None
+
+
+def _reopened(pin: Pin, model: Published) -> Opened:
+    with suppress(InputError):
+        if len((opened := open_pinned(pin, model.folder)).rows):
+            return opened
+    raise InputError(f"The images on which it was measured are no longer in {pin.path}.")

@@ -7,6 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
@@ -38,8 +39,8 @@ OVERLAPPING_CALLS = """
     seen, has_begun, may_end = [], threading.Event(), threading.Event()
     assert threads() == {{2}}, threads()
     with bigsub.Compute().runner():
-        (other := threading.Thread(target=later)).start()
-        has_begun.wait()
+        (other := threading.Thread(target=later, daemon=True)).start()
+        has_begun.wait(60)
     may_end.set()
     other.join()
     assert seen == [{{1}}] * 5, seen
@@ -108,3 +109,25 @@ def test_on_macos_the_drive_is_flushed_before_a_commit_and_after_it(monkeypatch)
     monkeypatch.setattr(os, "link", lambda *names: events.append("commit") or link(*names))
     store_of("store", pixels(3), list("abc"))
     assert events[events.index("commit") - 1] == events[-1] == "flush"
+
+
+def test_a_local_fit_outlasts_a_sleep():
+    np.save("x.npy", pixels(600))
+    program = """
+        import os, subprocess, pytest, bigsub
+        from tests.support.faults import SMALL_STEPS
+
+        for target, value in SMALL_STEPS.items():
+            pytest.MonkeyPatch().setattr(target, value)
+        sleeps = [f"kill -STOP {os.getpid()}; sleep 7; kill -CONT {os.getpid()}"]
+
+        def sleep_once(stage, done, total):
+            if done and sleeps:
+                subprocess.run(sleeps.pop(), shell=True)
+
+        options = {"compute": bigsub.Compute(workers=2), "progress": sleep_once}
+        print(bigsub.fit("x.npy", "model", n_components=4, spare=4, **options).n_samples)
+    """
+    # Dask takes a worker for dead after ten missed heartbeats, or after this time if it is longer.
+    patience = {"DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "1s"}
+    assert python(program, PYTHONPATH=str(Path(__file__).parents[2]), **patience) == "600\n"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.ndimage import zoom
+from scipy.ndimage import gaussian_filter1d, zoom
 from sklearn import datasets
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
@@ -34,7 +34,23 @@ def of_all_sizes(n, d):
     return rows * 10 ** np.random.default_rng(0).uniform(-4, 4, d), labels
 
 
+def with_loud_factors(n, d):
+    """More of them than pictures need components."""
+    rng, labels = np.random.default_rng(0), np.arange(n) % 10
+    rows = rng.normal(0, 0.5, (10, d))[labels] + rng.normal(size=(n, d))
+    return rows + rng.normal(size=(n, 300)) @ rng.normal(size=(300, d)), labels
+
+
+def with_a_spectrum(n, d):
+    rng, labels = np.random.default_rng(0), np.arange(n) % 5
+    rows = 3 * gaussian_filter1d(rng.normal(size=(n, d)), 3)
+    rows[:, 2] = 6 * labels + rng.normal(size=n)
+    return rows, labels
+
+
 TABLES = {
+    "factors": lambda: with_loud_factors(4000, 500),
+    "spectrum": lambda: with_a_spectrum(2000, 300),
     "digits": lambda: datasets.load_digits(return_X_y=True),
     "wine": lambda: datasets.load_wine(return_X_y=True),
     "breast cancer": lambda: datasets.load_breast_cancer(return_X_y=True),

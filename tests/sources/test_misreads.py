@@ -43,14 +43,19 @@ def encoded(image, format, **options):
 # Text
 
 
-@pytest.mark.parametrize("rows", [4, 12, 40, 400])
+@pytest.mark.parametrize("rows", [4, 8, 100])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_unicode_is_never_taken_for_a_code_page(cli, rows, encoding):
     names = ["刘洋", "Fred", "Carl", "Dana"] * (rows // 4)
-    lines = (f"{row}.5,{row % 7},{name}\n" for row, name in enumerate(names))
-    Path("t.csv").write_text("a,b,label\n" + "".join(lines), encoding)
+    lines = (f"{row * 0.37:.3f},{row * 1.1:.3f},{name}\n" for row, name in enumerate(names))
+    Path("t.csv").write_text("".join(lines), encoding)
     assert "was read as" not in cli("ingest", "t.csv", "store").err
     assert labels() == names
+
+
+def test_text_that_is_cut_within_a_letter(cli):
+    Path("t.csv").write_bytes("1,2,José\n3,4,José".encode()[:-1])
+    assert "cut short" in cli.error("ingest", "t.csv", "store")
 
 
 def test_a_code_page_is_named(cli):
@@ -133,6 +138,7 @@ def test_pictures_past_the_scale_of_the_first_are_not_clipped(cli, monkeypatch):
 @pytest.mark.parametrize(("gain", "offset"), [(4, 0), (3, 29000)])
 def test_deep_pictures_keep_their_greys(cli, gain, offset, options):
     deep = FACES[:8].astype("u2") * gain + offset
+    deep[:, 0, 0] = 0
     write_images("in", deep, PEOPLE[:8])
     cli("ingest", "in", "store", *options)
     assert all(len(np.unique(image)) > 100 for image in stored())
@@ -177,7 +183,7 @@ def test_what_a_mask_hides_is_never_used(dtype):
     model = bigsub.IncrementalPCA(2).fit(rows)
     model.save("model")
     rows[7, 3, 3] = np.ma.masked
-    for given in (rows, dask.array.from_array(rows, chunks=5)):
+    for given in (rows, list(rows), dask.array.from_array(rows, chunks=5)):
         for call in (model.partial_fit, model.transform):
             with pytest.raises(ValueError, match=r"Row 7 .* masked"):
                 call(given)
@@ -198,12 +204,13 @@ def test_labels_that_are_missing_in_any_way(kind):
     assert_array_equal(model.components_, bigsub.ICDCA().fit(ROWS, given).components_)
 
 
-def test_a_jpeg_that_was_cut_short_and_padded(cli):
-    whole = encoded(FACES[0], "JPEG")
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "WEBP"])
+def test_a_picture_that_was_cut_short_and_padded(cli, format):
+    whole = encoded(FACES[0], format)
     Path("padded.jpg").write_bytes(whole + bytes(500))
     Path("cut.jpg").write_bytes(whole[: len(whole) * 2 // 3] + bytes(4 * len(whole)))
     cli("ingest", "padded.jpg", "store")
-    assert "cut short" in cli.error("ingest", "cut.jpg", "store")
+    assert "cannot be read" in cli.error("ingest", "cut.jpg", "store")
 
 
 def test_a_mistyped_exif_tag_spoils_nothing(cli):
@@ -238,26 +245,31 @@ def test_a_matlab_matrix_of_400_faces_either_way_round(cli, orl, is_turned):
 
 def test_matlab_columns_that_are_not_square(cli):
     scipy.io.savemat("x.mat", {"X": by_columns(FACES).T})
-    assert "along its axis 1" in cli("ingest", "x.mat", "flat").err
-    assert_array_equal(stored("flat"), by_columns(FACES))
+    assert "3584 images or 40" in cli.error("ingest", "x.mat", "store")
     cli("ingest", "x.mat", "store", "--shape", "64x56")
     assert_array_equal(stored(), FACES)
 
 
-def test_a_matlab_matrix_that_is_smooth_both_ways_is_not_guessed(cli):
-    wave = np.sin(np.arange(256) / 200)
-    scipy.io.savemat("x.mat", {"X": np.add.outer(wave, wave)})
-    assert "--axis 1 for columns" in cli.error("ingest", "x.mat", "store")
+@pytest.mark.parametrize("rows", [1000, 1024])
+def test_a_matlab_table_whose_rows_are_alike_stays_as_it_is(cli, rows):
+    rng = np.random.default_rng(0)
+    table = np.repeat(rng.normal(size=(8, 30)), rows // 8, axis=0) + rng.normal(0, 0.2, (rows, 30))
+    scipy.io.savemat("x.mat", {"fea": table, "W": scipy.sparse.eye_array(rows, format="csc")})
+    cli("ingest", "x.mat", "store")
+    assert_array_equal(stored(), table)
 
 
 @pytest.mark.parametrize("axis", [0, 2])
-def test_a_stack_with_no_labels_either_way_round(cli, orl, axis):
+def test_a_stack_that_looks_turned_is_not_guessed(cli, orl, axis):
     images = orl[0][::5]
     np.save("x.npy", np.moveaxis(images, 0, axis))
     scipy.io.savemat("x.mat", {"X": np.moveaxis(images, 0, axis)})
-    for name in ("x.npy", "x.mat"):
-        cli("ingest", name, store := f"{name}-store")
-        assert_array_equal(stored(store), images)
+    usual, turned = ("x.mat", "x.npy") if axis else ("x.npy", "x.mat")
+    assert "Give --axis" in cli.error("ingest", turned, "store")
+    cli("ingest", turned, "store", "--axis", axis)
+    cli("ingest", usual, "other")
+    assert_array_equal([stored(), stored("other")], [images] * 2)
+    assert cli.json("fit", "x.npy", "model")["n_samples"] == len(np.load("x.npy"))
 
 
 @pytest.mark.parametrize("form", [2, 3, "h5"])
@@ -397,6 +409,20 @@ def test_stale_consolidated_metadata(cli, version):
     zarr.consolidate_metadata("x.zarr")
     zarr.open_array("x.zarr/images").append(ROWS[20:])
     assert cli.json("ingest", "x.zarr", "store")["added"] == 40
+
+
+def test_an_empty_shard_is_no_blank_one_and_a_linked_folder_no_hole(cli):
+    name = zarr_lacking(None, chunks=(5, 20, 18), shards=(10, 20, 18))
+    Path(name, "images/c").rename("chunks")
+    Path(name, "images/c").symlink_to(Path("chunks").absolute())
+    assert cli.json("ingest", name, "store")["added"] == 40
+    Path("chunks/1/0/0").write_bytes(b"")
+    assert "c/1/0/0 is missing" in cli.error("ingest", name, "other")
+
+
+def test_packed_values_are_refused(cli):
+    zarr.create_array("x.zarr", data=ROWS, attributes={"scale_factor": 0.1})
+    assert "scale_factor" in cli.error("ingest", "x.zarr", "store")
 
 
 # Changes

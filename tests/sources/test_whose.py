@@ -52,6 +52,10 @@ def test_a_table_of_names_tells_its_sources_apart(cli):
     [
         "ann/frontal ann/profile bo/frontal bo/profile",
         "ann/session1/left ann/session2/left bo/2026-01-05 bo/2026-01-06",
+        "ann ann/holiday bo bo/2026-01-05",
+        "ann/20260105 ann/20260106 bo/20260107 bo/misc",
+        "seg_train/ann seg_test/ann training_set/bo dev/bo",
+        "20260105/ann 20260106/ann 20260105/bo 20260106/bo",
         "day1/ann day2/ann day1/bo day2/bo",
         "test/ann train/ann test/bo train/bo",
     ],
@@ -77,8 +81,8 @@ def test_folders_that_could_be_read_two_ways(cli):
     assert labels() == ["hell", "vorn"] * 2
     cli("ingest", "in", "store", "--labels", "parent")
     assert labels() == ["ann", "ann", "bo", "bo"]
-    write_images("deep", IMAGES[:3], ["ann", "ann/older", "bo"])
-    assert "ann and ann/older" in cli.error("ingest", "deep", "other")
+    write_images("videos", IMAGES[:5], ["ann/0", "ann/1", "bo/2", "bo/3", "bo/0"])
+    assert "ann/0 and bo/0" in cli.error("ingest", "videos", "other")
 
 
 @pytest.mark.parametrize("kind", ["cls", "json", "txt"])
@@ -98,7 +102,7 @@ def test_a_webdataset_shard(cli, kind):
     assert labels() == ["" if kind == "txt" else str(number // 3) for number in range(12)]
 
 
-@pytest.mark.parametrize("form", ["{};{}", "{} {}", "{},{}", "{1}\t{0}"])
+@pytest.mark.parametrize("form", ["{};{}", "{} {}", "{};{};", "{},{}", "{1}\t{0}"])
 @pytest.mark.parametrize("heading", [False, True])
 def test_a_list_of_paths_and_labels_is_no_table_of_features(cli, form, heading):
     write_images("set/photos", IMAGES, LABELS)
@@ -207,15 +211,39 @@ def test_a_jobs_inbox_can_hold_arrays_and_archives(cli, with_photos):
         archive.add("work/p2", "p2")
     np.save("in/times.npy", np.arange(3))
     Path("in/README.txt").write_text("Drop files here.")
+    Path("in/_SUCCESS").touch()
+    np.save("in/one-image.npy", IMAGES[0])
     Path("in/broken.npz").write_bytes(b"PK")
+    if with_photos:
+        Path("in/p3").mkdir()
+        np.save("in/p3/0000.npy", np.ones((68, 2)))
     write_images("in", IMAGES[9:][: 3 * with_photos], LABELS[9:][: 3 * with_photos])
     Path("job.toml").write_text(
         'sources = "in"\nstore = "store"\nmodel = "m"\nsettle_seconds = 0\n'
     )
     result = cli.json("run", "job.toml")
     assert sorted(labels()) == LABELS[: 9 + 3 * with_photos].tolist()
-    assert [bad["name"] for bad in result["bad"]] == ["broken.npz"]
+    assert [bad["name"] for bad in result["bad"]] == ["broken.npz", "one-image.npy"]
     assert cli.json("run", "job.toml")["added"] == 0
     by_hand = cli("ingest", "in", "other", "--skip-bad")
     assert ("only if given as a source" in by_hand.err) == with_photos
     assert len(labels("other")) == (3 if with_photos else 9)
+
+
+def test_notes_beside_images_in_folders_are_no_labels(cli):
+    folders("ann", "bo")
+    for path in list(Path("in").rglob("*.png")):
+        path.with_suffix(".json").write_text('{"class": "face", "yaw": NaN}')
+    with tarfile.open("x.tar", "w") as archive:
+        archive.add("in")
+    cli("ingest", "x.tar", "store")
+    assert labels() == ["ann", "bo"]
+
+
+def test_a_list_with_a_title_and_a_further_column(cli):
+    folders("a", "b")
+    Path("list.csv").write_text(
+        "My photos,,\npath,age,label\nin/a/0000.png,30,7\nin/b/0001.png,41,8\n"
+    )
+    assert cli.json("ingest", "list.csv", "store")["image_shape"] == [64, 56]
+    assert labels() == ["7", "8"]

@@ -101,13 +101,17 @@ def test_a_drift_too_slow_for_any_block_to_show_is_found():
     assert principal_axes(swept(rows, Recipe(10), 100), 1).components[0, -1] > 0.9
 
 
-@pytest.mark.parametrize(("rate", "k"), [(0.99, 100), (0.97, 50)])
-def test_directions_that_fade_in_slowly_are_found(rate, k):
+@pytest.mark.parametrize(("rate", "k", "noise"), [(0.99, 100, 2), (0.97, 50, 2), (0.97, 50, 20)])
+def test_directions_that_fade_in_slowly_are_found(rate, k, noise):
     rng, n = np.random.default_rng(0), 20_000
     axes = np.linalg.qr(rng.normal(size=(36 * 36, 330)))[0].T
     spreads = np.tile(np.r_[rate ** np.arange(300), np.ones(30)], (n, 1))
     spreads[:, 300:] *= np.linspace(0, 2, n)[:, None] % 1
-    rows = 128 + 100 * (spreads * rng.normal(size=(n, 330))) @ axes + rng.normal(0, 2, (n, 36 * 36))
+    rows = (
+        128
+        + 100 * (spreads * rng.normal(size=(n, 330))) @ axes
+        + rng.normal(0, noise, (n, 36 * 36))
+    )
     images = rows.clip(0, 255).astype(np.uint8).reshape(n, 36, 36)
     swept, full = (
         oracles.excess_error(images, bigsub.IncrementalPCA(k, batch_size=b).fit(images).components_)

@@ -11,6 +11,7 @@ import bigsub
 from bigsub.ids import IdSet
 from bigsub.storage import editing
 from bigsub.storage.folder import Folder
+from bigsub.workflows import report
 from tests.support import faults
 from tests.support.data import faces, file_contents, pixels, store_of, write_images
 
@@ -265,3 +266,87 @@ def test_many_names_are_chosen_in_one_pass(monkeypatch):
     with pytest.raises(ValueError, match="Nothing was forgotten"):
         bigsub.forget("store", name=[f"x.npy:{n}" for n in range(200)], confirm=lambda _: False)
     assert 0 < Counted.uses < 10 * 2000
+
+
+@pytest.mark.parametrize("is_redone", [True, False])
+def test_a_model_whose_split_was_deleted_is_named(cli, readme, is_redone):
+    cli("split", "a/train", "d/train", "d/test", "--per-label", 3)
+    shutil.rmtree("a")
+    shutil.rmtree("b")
+    if is_redone:
+        cli("split", "work/store", "a/train", "b/test", "--per-label", 7)
+    assert "model: The store that it was fitted on has been deleted" in cli.error(*FORGET)
+    shutil.rmtree("c")
+    cli(*FORGET)
+    assert not traces()
+
+
+def test_a_model_that_is_ahead_of_a_restored_store_is_named(cli):
+    store_of("work/store", IMAGES[:24], LABELS[:24])
+    cli("fit", "work/store", "model", "--method", "fisher")
+    shutil.copytree("work/store", "backup")
+    store_of("work/store", IMAGES[24:], LABELS[24:])
+    cli("fit", "work/store", "model")
+    shutil.rmtree("work/store")
+    shutil.move("backup", "work/store")
+    assert "set back" in cli.error(*FORGET)
+    cli("rollback", "model", 1)
+    cli(*FORGET)
+    assert not traces()
+
+
+def test_a_model_that_is_fitted_while_the_splits_are_erased(cli, readme, monkeypatch):
+    erase = editing.erase
+
+    def fit_first(folder, *given):
+        if folder.root.endswith("a/train"):
+            bigsub.fit("a/train", "late/model", method="fisher")
+        return erase(folder, *given)
+
+    monkeypatch.setattr(editing, "erase", fit_first)
+    bigsub.forget("work/store", label=SECRET)
+    assert not traces()
+
+
+def test_a_report_that_is_being_made_does_not_outlive_a_forget(cli, monkeypatch):
+    store_of("work/store", IMAGES, LABELS)
+    Path("job.toml").write_text('store = "work/store"\nmodel = "model"\nreport = "r.html"\n')
+    last_step = report._Study.of_versions
+
+    def then_forget(*given):
+        section = last_step(*given)
+        bigsub.forget("work/store", label=SECRET)
+        return section
+
+    with monkeypatch.context() as patch:
+        patch.setattr(report._Study, "of_versions", then_forget)
+        assert "taken out" in bigsub.run("job.toml").error
+    assert not traces()
+
+
+def test_the_draft_of_a_report_that_was_killed_goes(cli):
+    store_of("work/store", IMAGES, LABELS)
+    Path("job.toml").write_text('store = "work/store"\nmodel = "model"\nreport = "r.html"\n')
+    cli("run", "job.toml")
+    Path("r.html").unlink()
+    assert faults.was_killed("run", "job.toml", kill_at=1)
+    assert any(path.name == "r.html" for path in traces())
+    cli(*FORGET)
+    assert not traces()
+
+
+def test_a_model_that_was_away_is_purged_when_it_is_back(cli, readme):
+    shutil.move("c", "away")
+    cli(*FORGET)
+    shutil.move("away", "c")
+    assert cli.json("forget", "work/store", "--before", "9d", "--yes")["models"]
+    assert not traces()
+
+
+def test_what_has_taken_a_models_place_is_left_alone(cli, readme):
+    shutil.rmtree("c/model")
+    write_images("c/model/galleries", IMAGES[8:9], ["wedding"])
+    Path("work/loop").symlink_to("loop")
+    before = file_contents("c")
+    cli(*FORGET)
+    assert file_contents("c") == before
