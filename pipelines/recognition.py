@@ -1,4 +1,4 @@
-"""What each method achieves with default settings, on controlled faces and on faces in the wild.
+"""What each method achieves with default settings, on faces of two kinds and on tables.
 
 python -m pipelines.recognition DATA
 """
@@ -8,7 +8,12 @@ import logging
 from pathlib import Path
 
 import numpy as np
+from sklearn import datasets
 from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 from bigsub import ICDCA, Fisherfaces, IncrementalKernelPCA, IncrementalPCA, Reading
 from bigsub.sources.pairs import read_pairs
@@ -52,6 +57,24 @@ def verification(model: object, lfw: Labelled, archive: Path, folds: int = 10) -
     ]
 
 
+def tables() -> None:
+    models = {"`fisher`": Fisherfaces(), "`icdca`": ICDCA(), "LDA": LinearDiscriminantAnalysis()}
+    names, lines = ["digits", "wine", "breast_cancer", "iris"], []
+    for name in names:
+        rows, labels = getattr(datasets, f"load_{name}")(return_X_y=True)
+        louder = rows * np.where(np.arange(rows.shape[1]) == 2, 1e6, 1)
+        splits = StratifiedShuffleSplit(20, test_size=0.3, random_state=0)
+        scores = (
+            cross_val_score(make_pipeline(model, KNeighborsClassifier(1)), given, labels, cv=splits)
+            for model in models.values()
+            for given in (rows, louder)
+        )
+        lines.append([name, *(f"{score.mean():.1%}" for score in scores)])
+    print_table(
+        ["", *(name + more for name in models for more in ("", ", a column by 1e6"))], lines
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of data sets; see docs/papers.md")
@@ -71,6 +94,7 @@ def main() -> None:
             for name, model in METHODS.items()
         ],
     )
+    tables()
 
 
 if __name__ == "__main__":

@@ -57,10 +57,6 @@ def _forgetting(faces: np.ndarray, options: Options) -> None:
     np.save(labels := options.scratch / "labels.npy", np.arange(len(faces)) // A_PERSON)
     harness.bigsub("ingest", options.faces, store, "--labels", labels)
     whole = fresh_fit(store, model, "-k", options.k).seconds
-    erased = harness.bigsub(
-        "forget", store, "--label", len(faces) // A_PERSON // 3, "--yes"
-    ).seconds
-    refit = harness.bigsub("fit", store, model)
-    share = refit.result["rows_read"] / len(faces)
-    print(f"A whole fit: {whole:.1f} s. `forget`: {erased:.1f} s.")
-    print(f"The next fit: {refit.seconds:.1f} s, reading {share:.1%} of the images.")
+    erased = harness.bigsub("forget", store, "--label", len(faces) // A_PERSON // 3, "--yes")
+    assert bigsub.info(model).n_samples == len(faces) - A_PERSON
+    print(f"A whole fit: {whole:.1f} s. `forget`, with the refit: {erased.seconds:.1f} s.")
