@@ -48,8 +48,14 @@ class Probe:
 
 def _square_sums(rows: np.ndarray, shape: tuple[int, ...], side: int) -> np.ndarray:
     """The sums over whole squares. Pixels at a ragged edge are left out."""
+    if side == 1:
+        return rows
     images, roomy = rows.reshape(len(rows), *shape), np.result_type(rows, np.uint16)
-    for _ in range(side.bit_length() - 1):
-        images = np.add(images[:, :-1:2], images[:, 1::2], dtype=roomy)
-        images = images[:, :, :-1:2] + images[:, :, 1::2]
-    return images.reshape(len(rows), -1)
+    height, width = (length - length % side for length in shape[:2])
+    bands = images[:, :height:side].astype(roomy)
+    for line in range(1, side):
+        bands += images[:, line:height:side]
+    squares = bands[:, :, :width:side] + bands[:, :, 1:width:side]
+    for column in range(2, side):
+        squares += bands[:, :, column:width:side]
+    return squares.reshape(len(rows), -1)

@@ -63,7 +63,7 @@ def absorb_blocks(
         swept = sweep is not None and sweep.add(block, limit)
         if sweep and swept:
             chances.append(sweep.chance)
-            creep = float(np.clip(1 + CHANCES * np.mean(chances), LEAST_CREEP, MOST_CREEP))
+            creep = min(max(1 + CHANCES * sum(chances) / len(chances), LEAST_CREEP), MOST_CREEP)
             allowed = JUMP * sweep.dropped / sweep.count
             # One block alone is too noisy a measure.
             lowest = min(lowest, allowed / JUMP if sweep.count > len(block) else np.inf)
