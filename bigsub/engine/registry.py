@@ -16,7 +16,8 @@ from bigsub.methods.kernel_faces import KernelFaces
 from bigsub.methods.kpca import KpcaSettings
 from bigsub.methods.pca import Eigenfaces, PcaSettings
 from bigsub.methods.projection import Linear, Projection
-from bigsub.storage.model import Objects, Snapshot
+from bigsub.storage.model import Objects
+from bigsub.storage.versions import Snapshot
 
 
 class State(Protocol):

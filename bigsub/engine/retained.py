@@ -17,8 +17,9 @@ from bigsub.errors import InputError
 from bigsub.ids import IdSet
 from bigsub.sources.arrays import ArrayData
 from bigsub.sources.views import Joined, Renumbered
-from bigsub.storage.model import Model, Snapshot
+from bigsub.storage.model import Model
 from bigsub.storage.store import StoreRows
+from bigsub.storage.versions import Snapshot
 
 MOST_COPIES = 32
 

@@ -33,9 +33,10 @@ from bigsub.sources.views import Joined, Renumbered
 from bigsub.storage.dependents import record_dependent
 from bigsub.storage.folder import Folder
 from bigsub.storage.log import kind_of
-from bigsub.storage.model import Model, Snapshot
+from bigsub.storage.model import Model
 from bigsub.storage.pin import Pin
 from bigsub.storage.store import Store, open_store
+from bigsub.storage.versions import Snapshot
 
 
 @dataclass

@@ -24,10 +24,11 @@ from bigsub.sources.constraints import read_links
 from bigsub.storage.dependents import record_dependent
 from bigsub.storage.gallery import drop_stale_galleries
 from bigsub.storage.groups import checksum
-from bigsub.storage.model import Model, Snapshot, Version
+from bigsub.storage.model import Model
 from bigsub.storage.pacing import Pacer
 from bigsub.storage.pin import Pin
 from bigsub.storage.store import Store
+from bigsub.storage.versions import Snapshot, Version
 from bigsub.workflows.published import Published
 from bigsub.workflows.request import Request
 from bigsub.workflows.thresholds import measured_again

@@ -11,7 +11,7 @@ import numpy as np
 
 from bigsub.errors import InputError
 from bigsub.methods.checks import check_choice
-from bigsub.storage.model import Threshold
+from bigsub.storage.versions import Threshold
 from bigsub.subspace.search import NO_DIGEST, NOBODY, Crowd, Matches, Metric, Points, nearest_people
 
 Classifier = Literal["neighbor", "mean"]

@@ -18,9 +18,10 @@ from bigsub.sources.array_formats import is_array_file
 from bigsub.sources.array_rows import ArrayRows
 from bigsub.sources.cells import Sheet, read_sheet
 from bigsub.sources.containers import Container, open_container
-from bigsub.sources.image_files import ImageFiles, Selection
+from bigsub.sources.image_files import ImageFiles
 from bigsub.sources.label_files import listed_images
 from bigsub.sources.labels import Labelling
+from bigsub.sources.selection import Selection
 from bigsub.sources.source import Source
 from bigsub.sources.tables import TABLE_SUFFIXES, incomplete, read_table
 from bigsub.storage.folder import Folder

@@ -30,7 +30,8 @@ from bigsub.storage.gallery import (
 )
 from bigsub.storage.groups import Group, checksum
 from bigsub.storage.memory import MemoryFolder
-from bigsub.storage.model import Model, Version
+from bigsub.storage.model import Model
+from bigsub.storage.versions import Version
 from bigsub.workflows.matching import Matcher
 from bigsub.workflows.scoring import Scores, score
 

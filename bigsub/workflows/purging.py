@@ -11,8 +11,9 @@ from bigsub.notes import note
 from bigsub.progress import Progress
 from bigsub.storage.folder import Folder
 from bigsub.storage.gallery import drop_galleries
-from bigsub.storage.model import Model, Snapshot
+from bigsub.storage.model import Model
 from bigsub.storage.store import Store, open_store
+from bigsub.storage.versions import Snapshot
 from bigsub.workflows.fitting import Fitting, holds_forgotten
 from bigsub.workflows.request import Request
 

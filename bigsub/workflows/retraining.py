@@ -18,9 +18,10 @@ from bigsub.ids import IdSet
 from bigsub.notes import note
 from bigsub.progress import Progress
 from bigsub.storage import editing
-from bigsub.storage.model import Model, Threshold
+from bigsub.storage.model import Model
 from bigsub.storage.pin import Pin
 from bigsub.storage.store import Store
+from bigsub.storage.versions import Threshold
 from bigsub.workflows.fitting import Fitting
 from bigsub.workflows.gate import check_batch, check_model
 from bigsub.workflows.job_file import JobFile

@@ -7,8 +7,8 @@ from bigsub.engine.job import Job
 from bigsub.engine.runner import Runner
 from bigsub.errors import DamagedError, InputError
 from bigsub.notes import note
-from bigsub.storage.model import Threshold
 from bigsub.storage.pin import Pin
+from bigsub.storage.versions import Threshold
 from bigsub.subspace.measures import false_accept_threshold
 from bigsub.workflows.matching import Matcher
 from bigsub.workflows.published import Published

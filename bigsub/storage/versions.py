@@ -1,0 +1,91 @@
+"""What a model's manifest holds: its head, and the versions that it keeps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bigsub.dataset import ImageFormat
+from bigsub.ids import IdSet
+from bigsub.storage.folder import Id
+from bigsub.storage.pin import Pin
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that is needed to go on learning."""
+
+    method: str
+    settings: dict[str, Any]
+    format: ImageFormat
+    #: None for a model that was fitted on data in memory.
+    pin: Pin | None
+    n_samples: int
+    state: Id | None
+    #: Objects that the state refers to.
+    uses: tuple[Id, ...] = ()
+    #: A copy of the training rows that the model must read again, if it has no pin.
+    rows: Id | None = None
+    #: What only the Python class needs, such as feature names.
+    estimator: dict[str, Any] = field(default_factory=dict)
+    #: Stores that it has learnt from in a way that only Python can repeat.
+    origins: tuple[Pin, ...] = ()
+
+    @property
+    def pins(self) -> tuple[Pin, ...]:
+        return (self.pin, *self.origins) if self.pin else self.origins
+
+    def holds(self, ids: IdSet) -> bool:
+        return bool(self.pin and self.pin.ids & ids)
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The distance past which a face is a stranger's."""
+
+    distance: float
+    classifier: str
+    metric: str
+    false_accept: float
+    #: The version on which it was measured.
+    version: int
+    #: The images on which it was measured; and the gallery, unless that was the training images.
+    test: Pin | None = None
+    gallery: Pin | None = None
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    time: str
+    snapshot: Snapshot
+    #: The object that projects images.
+    projection: Id
+    #: Figures for `info`, so that it reads no array.
+    summary: dict[str, Any]
+    threshold: Threshold | None = None
+    #: The accuracy and the drift that a scheduled run measured.
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # In format 1, a version inherited a threshold that was measured on other features.
+        if self.threshold and self.threshold.version != self.number:
+            object.__setattr__(self, "threshold", None)
+
+
+@dataclass(frozen=True)
+class ModelManifest:
+    #: With no state, it only keeps the settings and the pin of a model that has been emptied.
+    head: Snapshot
+    versions: tuple[Version, ...] = ()
+    published: int | None = None
+    #: The highest version number so far.
+    issued: int = 0
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        return [self.head, *(version.snapshot for version in self.versions)]
+
+    def objects(self) -> set[str]:
+        held = {name for s in self.snapshots for name in (s.state, s.rows, *s.uses) if name}
+        return held | {version.projection for version in self.versions}
