@@ -54,7 +54,7 @@ def written_in(request):
 def test_split_stores_and_their_models_open_whole(written_in):
     expected = np.load("expected.npz")
     assert_array_equal(
-        np.sort(bigsub.open_store("store").images, 0), np.sort(expected["images"], 0)
+        np.sort(np.asarray(bigsub.open_store("store").images), 0), np.sort(expected["images"], 0)
     )
     for model in ("pca", "kpca", "icdca", "table"):
         rows = np.load("rows.npy") if model == "table" else expected["images"]
