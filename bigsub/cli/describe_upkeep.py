@@ -61,6 +61,8 @@ def doomed(result: Forgotten) -> Iterator[str]:
         yield f"To be refitted without them, and to lose each version that holds them: {model}"
     for file in result.deleted:
         yield f"To be deleted: {file}"
+    for path in result.missing:
+        yield f"Out of reach, and taken for deleted: {path}"
 
 
 def forgotten(result: Forgotten) -> Iterator[str]:

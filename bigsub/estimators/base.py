@@ -33,9 +33,10 @@ from bigsub.sources.views import Joined, Renumbered
 from bigsub.storage.dependents import record_dependent
 from bigsub.storage.folder import Folder
 from bigsub.storage.log import kind_of
+from bigsub.storage.manifest import check_not_forgotten
 from bigsub.storage.model import Model
 from bigsub.storage.pin import Pin
-from bigsub.storage.store import Store, open_store
+from bigsub.storage.store import Store
 from bigsub.storage.versions import Snapshot
 
 
@@ -107,13 +108,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         for pin in learnt.pins:
             if kind_of(store := Folder.at(pin.path)) == "store":
                 record_dependent(store, "model", path)
-                if (latest := open_store(pin.path)).manifest.continues(
-                    pin
-                ) and latest.erased & pin.ids:
-                    raise InputError(
-                        f"This model has learnt from images that {store} has since forgotten, so "
-                        "it cannot be saved. Fit it again."
-                    )
+                check_not_forgotten([replace(pin, relative_path="")], store)
         if model.published and model.published.threshold:
             note(f"The new version of {model.folder} has no threshold for strangers.")
         copied = learnt.pin is None and len(learnt.retained)

@@ -8,6 +8,7 @@ from bigsub.estimators.discriminants import ICDCA, Fisherfaces
 from bigsub.estimators.kernel_pca import IncrementalKernelPCA
 from bigsub.estimators.pca import IncrementalPCA
 from bigsub.places import Location
+from bigsub.storage.manifest import check_not_forgotten
 from bigsub.storage.model import Model
 
 _CLASSES: dict[str, type[Incremental]] = {
@@ -24,6 +25,7 @@ def load(path: Location, *, version: int | None = None) -> Incremental:
     model = Model(path)
     kept = model.version(version)
     snapshot, method = kept.snapshot, method_named(kept.snapshot.method)
+    check_not_forgotten(snapshot.pins, model.folder)
     settings = method.settings_of(snapshot)
     assert snapshot.state is not None
     stored: State = model.objects.read(snapshot.state, method.state)

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from bigsub.places import Place
 if TYPE_CHECKING:
     import h5py
     import zarr
+    from zarr.abc.store import Store
 
 #: For each axis, the positions along it that some absent part covers.
 Holes = tuple[IdSet, ...]
@@ -37,16 +38,45 @@ def holes_error(title: str, rows: IdSet, chunk: str) -> InputError:
     )
 
 
-def absent_chunks(array: zarr.Array) -> list[tuple[int, ...]]:
+def absent_chunks(array: zarr.Array) -> dict[tuple[int, ...], str]:
+    """Their places in the grid of chunks, each with the key of the file that should hold it."""
     from zarr.core.sync import collect_aiterator
 
     prefix, blocks = f"{array.path}/".lstrip("/"), array.shards or array.chunks
-    held = set(collect_aiterator(array.store.list_prefix(prefix)))
-    encode = array.metadata.encode_chunk_key
-    absent = [at for at in _grid(array.shape, blocks) if prefix + encode(at) not in held]
-    # A listing does not follow linked folders.
-    root = getattr(getattr(array.store, "lenient", array.store), "root", None)
-    return [at for at in absent if not (root and Path(root, prefix + encode(at)).is_file())]
+    store = getattr(array.store, "lenient", array.store)
+    held, root = set(collect_aiterator(store.list_prefix(prefix))), getattr(store, "root", None)
+    within, absent = np.floor_divide(blocks, array.chunks), dict[tuple[int, ...], str]()
+    for at in _grid(array.shape, blocks):
+        key = prefix + (name := array.metadata.encode_chunk_key(at))
+        # A listing does not follow linked folders.
+        if key not in held and not (root and Path(root, key).is_file()):
+            lacks = np.ones(within, bool)
+        elif array.shards:
+            lacks = _lacking_in_shard(array, store, key, within)
+        else:
+            continue
+        places = np.argwhere(lacks) + within * at
+        inside = places[(places * array.chunks < array.shape).all(axis=1)]
+        absent |= dict.fromkeys(map(tuple, inside.tolist()), name)
+    return absent
+
+
+def _lacking_in_shard(array: zarr.Array, store: Store, key: str, within: np.ndarray) -> np.ndarray:
+    """A shard's index has an offset and a length for each chunk, or all ones for an absent one."""
+    from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+    from zarr.core.buffer import default_buffer_prototype
+    from zarr.core.sync import sync
+
+    metadata: Any = array.metadata.to_dict()
+    layout = metadata["codecs"][0]["configuration"]
+    entries = 16 * int(within.prod())
+    size = entries + 4 * sum(codec["name"] == "crc32c" for codec in layout["index_codecs"])
+    is_first = layout["index_location"] == "start"
+    span = RangeByteRequest(0, size) if is_first else SuffixByteRequest(size)
+    index = sync(store.get(key, default_buffer_prototype(), span))
+    if index is None or len(index) < size:
+        return np.ones(within, bool)
+    return (index.as_numpy_array()[:entries].view(np.int64)[::2] == -1).reshape(within)
 
 
 def hdf5_holes(dataset: h5py.Dataset, path: Place) -> Holes:

@@ -172,16 +172,16 @@ class ZarrArray:
 
     @cached_property
     def holes(self) -> Holes:
-        return covered(self._absent, self.shape, self.array.shards or self.chunks)
+        return covered(self._absent, self.shape, self.chunks)
 
     @property
     def absent_chunk(self) -> str:
-        return "".join(map(self.array.metadata.encode_chunk_key, self._absent[:1]))
+        return next(iter(self._absent.values()), "")
 
     @cached_property
-    def _absent(self) -> list[tuple[int, ...]]:
+    def _absent(self) -> dict[tuple[int, ...], str]:
         with reading(self.where):
-            return [] if self.fill else absent_chunks(self.array)
+            return {} if self.fill else absent_chunks(self.array)
 
     @property
     def is_packed(self) -> bool:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import numpy as np
 
 from bigsub.dataset import ImageFormat
-from bigsub.errors import InputError
+from bigsub.errors import BigsubError, InputError
 from bigsub.ids import IdSet
+from bigsub.places import is_url
 from bigsub.storage.folder import Folder, Id
 from bigsub.storage.groups import checksum
 from bigsub.storage.log import Log, kind_of
@@ -135,3 +138,20 @@ def pinned_store(pin: Pin, holder: Folder) -> Folder | None:
     return next(
         (store for store in map(Folder.at, pin.places(holder)) if is_pinned(store, pin)), None
     )
+
+
+def check_not_forgotten(pins: Iterable[Pin], holder: Folder) -> None:
+    """Refuse to hand on a model that `forget` could not reach. A store may be out of reach too."""
+    for pin in pins:
+        # A model on this machine needs no network.
+        if pin.store_version is None or is_url(pin.path) > is_url(holder.root):
+            continue
+        forgotten = NO_IDS
+        with suppress(BigsubError, OSError):
+            if store := pinned_store(pin, holder):
+                forgotten = manifest_of(store).forgotten()
+        if forgotten & pin.ids:
+            raise InputError(
+                f"This model has learnt from images that {pin.path} has since forgotten. "
+                "Fit it again, which takes them out."
+            )

@@ -30,7 +30,7 @@ def draw(
     """Save the mean face and the first `count` component faces as a PNG or JPEG."""
     check_count("--count", count)
     path = check_output(out, (".png", ".jpg", ".jpeg"), overwrite)
-    published = Published.open(model, version)
+    published = Published.open(model, version).shown()
     projection, shape = published.projection, published.format.shape
     if not isinstance(projection, Linear):
         raise InputError("A kernel model's components are no images, so there is none to draw.")

@@ -33,7 +33,7 @@ def export(
 ) -> Exported:
     """Write a store to .zarr, .h5, .npz, .npy or .csv, or a model to .h5 or .npz."""
     if kind_of(Folder.at(path)) == "model":
-        model = Published.open(path, version)
+        model = Published.open(path, version).shown()
         target = check_output(out, (".h5", ".hdf5", ".npz"), overwrite, model.inputs)
         about: dict[str, object] = {
             "method": model.version.snapshot.method,

@@ -29,6 +29,7 @@ from bigsub.storage.gallery import (
     write_gallery,
 )
 from bigsub.storage.groups import Group, checksum
+from bigsub.storage.manifest import check_not_forgotten
 from bigsub.storage.memory import MemoryFolder
 from bigsub.storage.model import Model
 from bigsub.storage.versions import Version
@@ -68,6 +69,11 @@ class Published:
         if (pin := self.version.snapshot.pin) is None:
             return [self.folder.root]
         return [self.folder.root, *pin.places(self.folder), *filter(None, [pin.labels])]
+
+    def shown(self) -> Published:
+        """For whatever copies or pictures the model itself, which may hold a forgotten person."""
+        check_not_forgotten(self.version.snapshot.pins, self.folder)
+        return self
 
     def open_data(self, data: Location | Data) -> Opened:
         return open_data(data, like=self.version.snapshot.pin)

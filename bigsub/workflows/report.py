@@ -64,7 +64,7 @@ def report(
     """`faces` is the most reconstructions, and the most mistakes, that are shown as photographs."""
     check_count("--faces", faces, least=0, most=MOST_FACES)
     path, opened = check_output(out, (".html", ".htm"), overwrite), Model(model)
-    published = Published.of(opened, version)
+    published = Published.of(opened, version).shown()
     if not published.projection.rank:
         raise InputError(f"{model} has no components, so there is nothing to show.")
     tested = None if test is None else published.rows_of(published.open_data(test))

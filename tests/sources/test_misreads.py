@@ -352,7 +352,18 @@ def hdf5_virtual(lost=1):
     return "x.h5"
 
 
+def zarr_shard_half_written(index_location):
+    shards = {"shape": (30, 20, 18), "index_location": index_location}
+    images = zarr.create_array(
+        "x.zarr", shape=ROWS.shape, dtype="u1", chunks=(5, 20, 9), shards=shards
+    )
+    images[:10], images[20:] = ROWS[:10], ROWS[20:]
+    return "x.zarr"
+
+
 HOLED = {
+    "within a shard": lambda: zarr_shard_half_written("end"),
+    "within a shard whose index is first": lambda: zarr_shard_half_written("start"),
     "tile": lambda: zarr_lacking("images/c/1/1/0", chunks=(10, 10, 9)),
     "shard": lambda: zarr_lacking("images/c/1/0/0", chunks=(5, 20, 18), shards=(10, 20, 18)),
     "labels": lambda: zarr_lacking("labels/c/1", chunks=(10, 20, 18)),

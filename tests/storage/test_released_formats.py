@@ -1,4 +1,7 @@
-"""Stores and models as each released format wrote them. These archives must never be remade."""
+"""Stores and models as each released format wrote them. These archives must never be remade.
+
+bigsub wrote all that is in them, from the synthetic rows of `tests.support.data`.
+"""
 
 import os
 import shutil

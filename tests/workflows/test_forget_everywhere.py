@@ -188,7 +188,7 @@ def test_an_exact_kernel_model_is_never_used_without_some_of_its_images(cli, mon
     shutil.move("a", "unknown")
     cli(*FORGET)
     assert "since been forgotten" in cli.error("transform", "unknown/model", "work/store", "f.npy")
-    with pytest.raises(ValueError, match="since been forgotten"):
+    with pytest.raises(ValueError, match="has since forgotten"):
         bigsub.load("unknown/model").transform(IMAGES)
     assert cli.json("fit", "work/store", "unknown/model")["n_samples"] == 32
 
@@ -350,3 +350,15 @@ def test_what_has_taken_a_models_place_is_left_alone(cli, readme):
     before = file_contents("c")
     cli(*FORGET)
     assert file_contents("c") == before
+
+
+def test_a_model_that_was_moved_out_of_reach_gives_nothing_of_them_away(cli, readme):
+    shutil.move("c", "far")
+    assert "Out of reach" in cli(*FORGET).err
+    assert SECRET not in named("far/model")
+    with pytest.raises(ValueError, match="has since forgotten"):
+        bigsub.load("far/model")
+    for command, out in {"export": "m.npz", "draw": "m.png", "report": "m.html"}.items():
+        assert "has since forgotten" in cli.error(command, "far/model", out)
+    cli("fit", "a/train", "far/model")
+    assert SECRET not in bigsub.load("far/model").classes_
