@@ -31,6 +31,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench-install: install
 	$(BIN)/python -m pip install --quiet -c requirements.lock --editable ".[bench]"

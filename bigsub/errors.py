@@ -1,5 +1,9 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
 
 class BigsubError(Exception):
     """The base of every error that bigsub raises on purpose."""
@@ -42,3 +46,33 @@ class TooNarrowError(InputError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
+    if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
+        upper = "up" if most == math.inf else f"to {most:,}"
+        raise InputError(f"`{name}` must be a whole number from {least} {upper}, not {value!r}.")
+
+
+def check_positive(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"`{name}` must be a number above 0, not {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"`{name}` must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def check_share(name: str, value: object) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"`{name}` must lie between 0 and 1, such as 0.05, not {value!r}.")
+
+
+def check_names(given: Collection[str], known: Collection[str], where: str) -> None:
+    for name in sorted({*given} - {*known}):
+        from difflib import get_close_matches
+
+        close = get_close_matches(name.lower(), known, 1)
+        hint = f"Do you mean {close[0]}?" if close else f"They are {', '.join(sorted(known))}."
+        raise InputError(f"{name} is not among {where}. {hint}")

@@ -20,7 +20,7 @@ from unittest.mock import patch
 import numpy as np
 
 import bigsub
-from bigsub.places import place
+from bigsub.storage.locations import place
 from pipelines.sandbox.processes import Processes, kill
 from pipelines.sandbox.s3 import BUCKET, FAULTS, S3Server, s3_server
 
@@ -116,7 +116,7 @@ def main(count: int, seed: int, most_a_fit: int = 16) -> Counter[str]:
             np.testing.assert_array_equal(bigsub.load(model).transform(probes), twins[way])
             print(f"{way}: equal after {dict(met)}", flush=True)
         for path, content in s3.commits.items():
-            if place(f"s3:/{path}").read_bytes() != content:
+            if place(f"s3:/{path}").read() != content:
                 raise AssertionError(f"{path} was overwritten")
         print(f"{faults.total()} faults, {dict(faults)}; {s3.n_broken} requests were broken.")
         print(f"All {number} models equal their twins. All {len(s3.commits)} commits are intact.")

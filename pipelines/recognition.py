@@ -16,9 +16,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from bigsub import ICDCA, Fisherfaces, IncrementalKernelPCA, IncrementalPCA, Reading
-from bigsub.sources.pairs import read_pairs
-from bigsub.subspace.measures import fold_accuracy
-from bigsub.subspace.search import distances, prepared
+from bigsub.recognition.measures import fold_accuracy
+from bigsub.recognition.pairs import read_pairs
+from bigsub.recognition.search import distances, prepared
+from bigsub.storage.locations import place
 from pipelines.benchmarks.harness import print_table
 from pipelines.experiments.data import Labelled, read, shuffled_ranks
 from pipelines.experiments.protocol import nearest_neighbor
@@ -44,7 +45,7 @@ def identification(model: object, data: Labelled, each: int, splits: int) -> str
 
 def verification(model: object, lfw: Labelled, archive: Path, folds: int = 10) -> list[str]:
     """For each fold, a model that has seen none of its people, and the other folds' threshold."""
-    pairs, accuracies = read_pairs(archive, lfw.names), {"euclidean": [], "cosine": []}
+    pairs, accuracies = read_pairs(place(archive), lfw.names), {"euclidean": [], "cosine": []}
     for held_out in (pairs.folds == fold for fold in np.unique(pairs.folds)[:folds]):
         train = ~np.isin(lfw.labels, lfw.labels[pairs.rows[held_out]])
         features = clone(model).fit(lfw.rows[train], lfw.labels[train]).transform(lfw.rows)

@@ -1,19 +1,21 @@
 """Results to standard output; progress, notes and errors to standard error."""
 
-from __future__ import annotations
-
 import logging
+import re
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from bigsub.progress import Progress
+from bigsub.messages import Progress
 
 Result = TypeVar("Result")
 LINE_SECONDS = 5.0
+_SETTING = re.compile(r"`(?P<name>\w+)(=(?P<quote>'?)(?P<value>[^`]*?)(?P=quote))?`")
 
 
 def printable(text: str) -> str:
@@ -37,9 +39,38 @@ def show(result: Result, as_json: bool, describe: Callable[[Result], Iterable[st
         print(*(printable(line.replace("\n", "\\n")) for line in describe(result)), sep="\n")
 
 
-class NoteHandler(logging.Handler):
+def call(
+    command: Callable[..., Result],
+    describe: Callable[[Result], Iterable[str]],
+    json: bool,
+    **given: Any,
+) -> Result:
+    """Run a command that reports its progress, and show its result."""
+    with progress() as report:
+        result = command(**given, progress=report)
+    show(result, json, describe)
+    return result
+
+
+@dataclass(eq=False)
+class Messages(logging.Handler):
+    """Shows notes and errors, with each setting that they name spelled as its flag."""
+
+    flags: dict[str, str]
+
+    def __post_init__(self) -> None:
+        super().__init__()
+
     def emit(self, record: logging.LogRecord) -> None:
-        tell(f"Note: {record.getMessage()}")
+        self.tell("Note", record.getMessage())
+
+    def tell(self, kind: str, message: str) -> None:
+        tell(f"{kind}: {_SETTING.sub(self._as_flag, message)}")
+
+    def _as_flag(self, found: re.Match[str]) -> str:
+        flag = self.flags.get(found["name"])
+        value = "" if found["value"] is None else f" {shlex.quote(found['value'])}"
+        return flag + value if flag else found[0]
 
 
 @contextmanager

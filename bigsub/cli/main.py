@@ -7,9 +7,9 @@ import sys
 import click
 
 from bigsub import __version__
-from bigsub.cli import console, keeping, learning, looking, stores, using
+from bigsub.cli import console, ingestion, maintenance, output, recognition, training
 from bigsub.errors import BigsubError
-from bigsub.notes import logger
+from bigsub.messages import logger
 
 #: EX_TEMPFAIL of sysexits.h: stopped early, and worth running again.
 INCOMPLETE = 75
@@ -42,30 +42,18 @@ def app() -> None:
 
 
 for command in (
-    learning.demo,
-    stores.ingest,
-    stores.split,
-    learning.fit,
-    using.transform,
-    using.identify,
-    using.evaluate,
-    looking.report,
-    looking.draw,
-    looking.info,
-    looking.verify,
-    looking.export,
-    keeping.run,
-    keeping.rollback,
-    keeping.forget,
-    keeping.relabel,
-    keeping.restore,
-    keeping.clean,
+    *(training.demo, ingestion.ingest, ingestion.split, training.fit, output.transform),
+    *(recognition.identify, recognition.evaluate, output.report, output.draw),
+    *(maintenance.info, maintenance.verify, output.export, training.run, maintenance.rollback),
+    *(maintenance.forget, maintenance.relabel, maintenance.restore, maintenance.clean),
 ):
     app.add_command(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    handler = console.NoteHandler()
+    # A job file spells its keys as Python does.
+    is_job = (arguments or sys.argv[1:])[:1] == ["run"]
+    handler = console.Messages({} if is_job else _flags())
     logger.addHandler(handler)
     stopped: list[int] = []
 
@@ -79,11 +67,13 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="bigsub")
     except BigsubError as error:
-        _fail(str(error))
+        _fail(handler, str(error))
     except OSError as error:
-        _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        _fail(
+            handler, f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+        )
     except MemoryError:
-        _fail("The memory ran out. Give a lower --memory, and run this again.")
+        _fail(handler, "The memory ran out. Give a lower `memory`, and run this again.")
     finally:
         logger.removeHandler(handler)
         signal.signal(signal.SIGTERM, before)
@@ -95,6 +85,11 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(INCOMPLETE)
 
 
-def _fail(message: str) -> None:
-    console.tell(f"Error: {message}")
+def _flags() -> dict[str, str]:
+    given = (parameter for command in app.commands.values() for parameter in command.params)
+    return {str(one.name): one.opts[0] for one in given if isinstance(one, click.Option)}
+
+
+def _fail(messages: console.Messages, message: str) -> None:
+    messages.tell("Error", message)
     sys.exit(1)

@@ -34,7 +34,7 @@ overwrite = flag("--overwrite", help="Replace OUT if it exists.")
 dataset = option(
     "--dataset", metavar="NAME", help="The array of images, in a file that has several."
 )
-fill_missing = flag("--fill-missing", help="An array's absent chunks are blank, not lost.")
+fill_missing = flag("--fill-missing", help="Read an array's missing chunks as blank, not as lost.")
 align = option(
     "--align", metavar="FILE", help="Align by the eye and mouth positions in this table."
 )
@@ -42,7 +42,7 @@ matching = together(
     option(
         "--gallery",
         metavar="DATA",
-        help="The known people. By default, the model's training images.",
+        help="Known people. By default, the training images.",
     ),
     option(
         "--classifier",
@@ -54,7 +54,7 @@ matching = together(
         "--threshold",
         type=float,
         metavar="D",
-        help="Past this distance is a stranger. By default, the model's own.",
+        help="A face farther than this is a stranger. By default, the model's threshold.",
     ),
 )
 

@@ -1,4 +1,4 @@
-"""What the estimators share: they are a scikit-learn face on the engine."""
+"""What the estimators share: they are scikit-learn's interface to a method."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -16,36 +16,40 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bigsub.dataset import Dataset, ImageFormat
-from bigsub.engine.compute import ambient_runner
-from bigsub.engine.job import Job
-from bigsub.engine.project import project
-from bigsub.engine.registry import Method
-from bigsub.engine.retained import Copy, retain
-from bigsub.errors import InputError
+from bigsub.data.arrays.array_data import ArrayData
+from bigsub.data.dataset import Dataset
+from bigsub.data.links import Links
+from bigsub.data.retained import Copy, retain
+from bigsub.data.store import Store
+from bigsub.data.views import Joined, Renumbered
+from bigsub.errors import InputError, check_count
 from bigsub.estimators.inputs import as_dataset
+from bigsub.execution.compute import ambient_runner
+from bigsub.messages import note
+from bigsub.methods.features import project
+from bigsub.methods.method import Fit, Method, settings_of
 from bigsub.methods.projection import Projection
-from bigsub.methods.supervision import Links
-from bigsub.notes import note
-from bigsub.places import Location
-from bigsub.sources.arrays import ArrayData
-from bigsub.sources.views import Joined, Renumbered
 from bigsub.storage.dependents import record_dependent
-from bigsub.storage.folder import Folder
+from bigsub.storage.image_format import ImageFormat
+from bigsub.storage.locations import resolve
 from bigsub.storage.log import kind_of
 from bigsub.storage.manifest import check_not_forgotten
 from bigsub.storage.model import Model
 from bigsub.storage.pin import Pin
-from bigsub.storage.store import Store
+from bigsub.storage.place import Location
 from bigsub.storage.versions import Snapshot
+from bigsub.training.loop import learn
+
+#: The settings that scikit-learn has another name for, and those that `partial_fit` may change.
+PARAMETERS = {"block_size": "batch_size"}
+CHANGEABLE = ("block_size", "whiten")
 
 
 @dataclass
-class Learnt:
+class FittedState:
     """A state, and the model that follows from it, which is worked out only when it is needed."""
 
-    method: Method
-    settings: Any
+    method: Method[Any]
     format: ImageFormat
     state: Any
     #: Where the data lies, if it all came from one store.
@@ -68,11 +72,10 @@ class Learnt:
     @cached_property
     def projection(self) -> Any:
         with ambient_runner(None) as runner:
-            job = Job(self.retained, runner, previous=self.previous)
-            return self.method.learner.finish(self.settings, self.state, job)
+            return self.method.finish(self.state, Fit(self.retained, runner), self.previous)
 
 
-def fitted_attribute(read: Callable[[Learnt], Any]) -> Any:
+def fitted_attribute(read: Callable[[FittedState], Any]) -> Any:
     def get(estimator: Incremental) -> Any:
         return read(estimator._fitted())
 
@@ -80,12 +83,14 @@ def fitted_attribute(read: Callable[[Learnt], Any]) -> Any:
 
 
 class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    _method: ClassVar[Method]
-    _learnt: Learnt | None = None
-    n_components: int | None
+    _method: type[Method[Any]]
+    #: Whether `n_components=None` stands for as many as the first rows allow.
+    _counts_components = False
+    _fitted_state: FittedState | None = None
+    n_components: int | None = None
 
-    n_components_ = fitted_attribute(lambda learnt: learnt.projection.n_components)
-    n_samples_seen_ = fitted_attribute(lambda learnt: len(learnt.state.ids))
+    n_components_ = fitted_attribute(lambda fitted: fitted.projection.n_components)
+    n_samples_seen_ = fitted_attribute(lambda fitted: len(fitted.state.ids))
     _n_features_out = n_components_
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -95,7 +100,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def partial_fit(self, X: Any, y: Any = None, check_input: bool = True) -> Self:
         """Learn from X as well. If that fails, the model is as it was."""
-        return self._learn(X, self._new_rows(X, self._learnt), self._learnt)
+        return self._learn(X, self._new_rows(X, self._fitted_state), self._fitted_state)
 
     def transform(self, X: Any) -> np.ndarray:
         """The features of X, as an (n, n_components_) array. X is read block by block."""
@@ -103,30 +108,30 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def save(self, path: Location) -> None:
         """Write the model to a folder, as a new version if it holds a model already."""
-        learnt, projection, model = self._fitted(), self._projection(), Model(path, writing=True)
-        settings = msgspec.to_builtins(self._saved_settings(), enc_hook=_plain_number)
-        for pin in learnt.pins:
-            if kind_of(store := Folder.at(pin.path)) == "store":
+        fitted, projection, model = self._fitted(), self._projection(), Model(path, writing=True)
+        settings = msgspec.to_builtins(self._saved_method(), enc_hook=_plain_number)
+        for pin in fitted.pins:
+            if kind_of(store := resolve(pin.path)) == "store":
                 record_dependent(store, "model", path)
                 check_not_forgotten([replace(pin, relative_path="")], store)
         if model.published and model.published.threshold:
             note(f"The new version of {model.folder} has no threshold for strangers.")
-        copied = learnt.pin is None and len(learnt.retained)
+        copied = fitted.pin is None and len(fitted.retained)
         snapshot = Snapshot(
-            method=self._method.name,
+            method=fitted.method.name,
             settings=settings,
-            format=learnt.format,
-            pin=learnt.pin and learnt.pin.seen_from(model.folder),
-            n_samples=len(learnt.state.ids),
-            state=model.objects.write(learnt.state),
-            rows=model.objects.write(Copy.of(learnt.retained)) if copied else None,
+            format=fitted.format,
+            pin=fitted.pin and fitted.pin.seen_from(model.folder),
+            n_samples=len(fitted.state.ids),
+            state=model.objects.write(fitted.state),
+            rows=model.objects.write(Copy.of(fitted.retained)) if copied else None,
             estimator=self._extras(),
-            origins=tuple(pin.seen_from(model.folder) for pin in learnt.origins),
+            origins=tuple(pin.seen_from(model.folder) for pin in fitted.origins),
         )
-        model.publish(model.draft(snapshot, projection, projection.summary()))
+        model.publish(snapshot, projection, projection.summary())
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._learnt is not None
+        return self._fitted_state is not None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -134,16 +139,34 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _settings(self, data: Dataset, earlier: Any) -> Any:
-        """The method's settings, from the parameters."""
-        raise NotImplementedError
+    def _settings(self) -> dict[str, Any]:
+        """Those of the method's settings that are parameters of this class."""
+        names = {name: PARAMETERS.get(name, name) for name in settings_of(self._method)}
+        return {name: vars(self)[ours] for name, ours in names.items() if ours in vars(self)}
 
-    @classmethod
-    def _with_settings(cls, settings: Any) -> Self:
-        raise NotImplementedError
+    def _configured(self, data: Dataset, earlier: Any) -> Method[Any]:
+        settings = self._settings()
+        check_count("batch_size", settings.get("block_size"))
+        if self._counts_components and self.n_components is None:
+            most = min(len(data), data.format.n_features)
+            settings["n_components"] = earlier.n_components if earlier else most
+        for name, value in settings.items() if earlier else ():
+            if name not in CHANGEABLE and value != (before := getattr(earlier, name)):
+                raise InputError(
+                    f"`{name}` has changed from {before!r} to {value!r} between calls to "
+                    "partial_fit. Set it back, or call fit to start again."
+                )
+        return replace(earlier, **settings) if earlier else self._method(**settings)
 
-    def _saved_settings(self) -> Any:
-        return self._fitted().settings
+    def _adopt(self, method: Method[Any]) -> Self:
+        """Take the parameters that give this method."""
+        self._method = type(method)
+        for name in self._settings():
+            setattr(self, PARAMETERS.get(name, name), getattr(method, name))
+        return self
+
+    def _saved_method(self) -> Method[Any]:
+        return self._fitted().method
 
     def _projection(self) -> Projection:
         return self._fitted().projection
@@ -152,16 +175,16 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         names = getattr(self, "feature_names_in_", None)
         return {} if names is None else {"feature_names": names.tolist()}
 
-    def _restore(self, learnt: Learnt, extras: dict[str, Any]) -> Self:
-        self._learnt, self.n_features_in_ = learnt, learnt.format.n_features
+    def _restore(self, fitted: FittedState, extras: dict[str, Any]) -> Self:
+        self._fitted_state, self.n_features_in_ = fitted, fitted.format.n_features
         if "feature_names" in extras:
             self.feature_names_in_ = np.array(extras["feature_names"], object)
         return self
 
-    def _fitted(self) -> Learnt:
+    def _fitted(self) -> FittedState:
         check_is_fitted(self)
-        assert self._learnt is not None
-        return self._learnt
+        assert self._fitted_state is not None
+        return self._fitted_state
 
     def _known_rows(self, X: Any) -> Dataset:
         validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
@@ -176,51 +199,39 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _features(self, X: Any) -> np.ndarray:
         projection, data = self._projection().given(self._fitted().retained), self._known_rows(X)
         with ambient_runner(data) as runner:
-            runs = [run.values for run in project(projection, Job(data, runner))]
+            runs = [run.values for run in project(projection, data, runner)]
         return np.concatenate(runs, dtype="f4" if data.format.dtype == "float32" else "f8")
 
-    def _new_rows(self, X: Any, earlier: Learnt | None) -> Dataset:
+    def _new_rows(self, X: Any, earlier: FittedState | None) -> Dataset:
         if earlier:
             return Renumbered.of(self._known_rows(X), earlier.state.ids.stop)
         data = as_dataset(X, self)
         return data.with_scale() if isinstance(data, ArrayData) else data
 
     def _learn(
-        self, X: Any, new: Dataset, earlier: Learnt | None, links: Links | None = None
+        self, X: Any, new: Dataset, earlier: FittedState | None, links: Links | None = None
     ) -> Self:
         """Learn `new`, the rows of X."""
-        settings = self._settings(new, earlier and earlier.settings)
+        method = self._configured(new, earlier.method if earlier else None)
         data = Joined.of(earlier.retained, new) if earlier else new
         state: Any = earlier and earlier.state
         with ambient_runner(data) as runner:
-            states = self._method.learner.learn(settings, state, Job(data, runner, links=links))
+            states = learn(method, state, Fit(data, runner, links=links))
             [state] = deque(chain([state], states), maxlen=1)
-        retained = retain(data.select(data.ids & state.rereads), new.ids)
+        retained = retain(data.select(data.ids & method.rereads(state)), new.ids)
         pin = X.pin(X.rows.ids) if isinstance(X, Store) else None
         if earlier:
             origins = (*earlier.pins, pin) if pin else earlier.pins
-            learnt = Learnt(self._method, settings, earlier.format, state, None, retained)
-            return self._restore(replace(learnt, previous=earlier.latest, origins=origins), {})
+            fitted = FittedState(method, earlier.format, state, None, retained)
+            return self._restore(replace(fitted, previous=earlier.latest, origins=origins), {})
         validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
-        return self._restore(Learnt(self._method, settings, new.format, state, pin, retained), {})
+        return self._restore(FittedState(method, new.format, state, pin, retained), {})
 
     def _warn_if_short(self) -> Self:
         if self.n_components is not None and (rank := self._projection().rank) < self.n_components:
             message = f"The data has only {rank} components, not {self.n_components}."
             warnings.warn(message, stacklevel=3)
         return self
-
-    def _unchanged(self, settings: Any, earlier: Any, *free: str) -> Any:
-        """`settings`, if they differ from the `earlier` ones only in the `free` fields."""
-        if earlier is not None:
-            now = vars(replace(settings, **{name: getattr(earlier, name) for name in free}))
-            for name, before in vars(earlier).items():
-                if now[name] != before:
-                    raise InputError(
-                        f"{name} has changed from {before!r} to {now[name]!r} between calls to "
-                        "partial_fit. Set it back, or call fit to start again."
-                    )
-        return settings
 
 
 def _plain_number(value: Any) -> Any:

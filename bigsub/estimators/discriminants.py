@@ -1,23 +1,20 @@
 """`bigsub.Fisherfaces` and `bigsub.ICDCA`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
-from bigsub.dataset import Dataset
-from bigsub.engine.compute import ambient_runner
-from bigsub.engine.editing import find_rows, replaced
-from bigsub.engine.job import Job
-from bigsub.engine.registry import METHODS
-from bigsub.engine.solving import scatters
+from bigsub.data.links import Links
 from bigsub.errors import InputError
 from bigsub.estimators.base import fitted_attribute
 from bigsub.estimators.supervised import Supervised
-from bigsub.methods.discriminant import FisherSettings, IcdcaSettings, Units
-from bigsub.methods.supervision import Links
+from bigsub.execution.compute import ambient_runner
+from bigsub.methods.discriminant.editing import find_rows, replaced
+from bigsub.methods.discriminant.method import Fisher, Icdca
+from bigsub.methods.discriminant.scatters import scatters
+from bigsub.methods.discriminant.settings import Units
+from bigsub.methods.method import Fit
 
 
 class Fisherfaces(Supervised):
@@ -41,7 +38,7 @@ class Fisherfaces(Supervised):
     (90, 2)
     """
 
-    _method = METHODS["fisher"]
+    _method = Fisher
 
     def __init__(
         self,
@@ -66,11 +63,7 @@ class Fisherfaces(Supervised):
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Learn from X as well. There is no need to announce the `classes`."""
-        return self._teach(X, y, None, self._learnt)
-
-    def _settings(self, data: Dataset, earlier: FisherSettings | None) -> FisherSettings:
-        given = self.n_components, self.spare, self.batch_size, self.half_life, self.n_pca
-        return self._unchanged(FisherSettings(*given, units=self.units), earlier, "block_size")
+        return self._teach(X, y, None, self._fitted_state)
 
 
 class ICDCA(Supervised):
@@ -99,10 +92,10 @@ class ICDCA(Supervised):
     (6, 2)
     """
 
-    _method = METHODS["icdca"]
+    _method = Icdca
 
-    trace_ratio_ = fitted_attribute(lambda learnt: learnt.projection.trace_ratio)
-    shift_ = fitted_attribute(lambda learnt: learnt.projection.shift)
+    trace_ratio_ = fitted_attribute(lambda fitted: fitted.projection.trace_ratio)
+    shift_ = fitted_attribute(lambda fitted: fitted.projection.shift)
 
     def __init__(
         self,
@@ -133,7 +126,7 @@ class ICDCA(Supervised):
         cannot_link: Any = None,
     ) -> Self:
         """Learn from X as well, which may be None. Row numbers count all rows so far."""
-        return self._teach(X, y, _links(must_link, cannot_link), self._learnt)
+        return self._teach(X, y, _links(must_link, cannot_link), self._fitted_state)
 
     def remove(self, X: Any, y: Any = None) -> Self:
         """Take out rows that were added with these labels. Other rows keep their numbers."""
@@ -145,32 +138,26 @@ class ICDCA(Supervised):
 
     def get_scatters(self) -> tuple[np.ndarray, np.ndarray]:
         """Sw, without the shift, and Sb, as (d, d) arrays."""
-        learnt = self._fitted()
+        fitted = self._fitted()
         with ambient_runner(None) as runner:
-            found = scatters(learnt.settings, learnt.state, Job(learnt.retained, runner))
+            found = scatters(cast(Icdca, fitted.method), fitted.state, Fit(fitted.retained, runner))
         axes = found.span.expand(np.eye(len(found.within))) * np.nan_to_num(found.units, posinf=0)
         return axes.T @ found.within @ axes, axes.T @ found.between @ axes
 
-    def _settings(self, data: Dataset, earlier: IcdcaSettings | None) -> IcdcaSettings:
-        settings = IcdcaSettings(
-            self.n_components, self.spare, self.batch_size, self.half_life, units=self.units
-        )
-        return self._unchanged(settings, earlier, "block_size")
-
     def _replace(self, X_old: Any, X_new: Any, y: Any) -> Self:
-        learnt = self._fitted()
-        if learnt.settings.half_life:
-            raise InputError("Under a half-life rows fade, and cannot be removed or moved.")
+        fitted = self._fitted()
+        if cast(Icdca, fitted.method).half_life:
+            raise InputError("Rows cannot be removed or moved in a model with a `half_life`.")
         old = self._known_rows(X_old).read()
         new = None if X_new is None else self._known_rows(X_new).read()
         if new is not None and len(new) != len(old):
             raise InputError(f"X_old has {len(old)} rows, and X_new has {len(new)}.")
         positions = find_rows(
-            learnt.state, old, self._classes.texts([None] * len(old) if y is None else y, len(old))
+            fitted.state, old, self._classes.texts([None] * len(old) if y is None else y, len(old))
         )
-        state = replaced(learnt.settings, learnt.state, positions, old, new)
-        self._learnt = replace(
-            learnt, state=state, pin=None, previous=learnt.latest, origins=learnt.pins
+        state = replaced(cast(Icdca, fitted.method), fitted.state, positions, old, new)
+        self._fitted_state = replace(
+            fitted, state=state, pin=None, previous=fitted.latest, origins=fitted.pins
         )
         return self
 

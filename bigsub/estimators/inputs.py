@@ -6,11 +6,11 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
-from bigsub.dataset import Dataset, unmasked
+from bigsub.data.arrays.array_data import ArrayData
+from bigsub.data.arrays.lazy import Hdf5Array, ZarrArray
+from bigsub.data.dataset import Dataset, unmasked
+from bigsub.data.store import Store
 from bigsub.errors import InputError
-from bigsub.sources.arrays import ArrayData
-from bigsub.sources.lazy import Hdf5Array, ZarrArray
-from bigsub.storage.store import Store
 
 
 def as_dataset(X: Any, estimator: BaseEstimator) -> Dataset:

@@ -1,20 +1,17 @@
 """`bigsub.IncrementalKernelPCA`."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from bigsub.dataset import Dataset
-from bigsub.engine.registry import METHODS
-from bigsub.estimators.base import Incremental, Learnt, fitted_attribute
-from bigsub.methods.kpca import KpcaSettings
-from bigsub.subspace.eigenspace import Center
+from bigsub.estimators.base import FittedState, Incremental, fitted_attribute
+from bigsub.linalg.eigenspace import Center
+from bigsub.methods.kpca.method import KernelPca
+from bigsub.methods.method import Method
 
 
-def _eigenvectors(learnt: Learnt) -> np.ndarray:
-    model = learnt.projection
+def _eigenvectors(fitted: FittedState) -> np.ndarray:
+    model = fitted.projection
     if model.landmarks:
         raise AttributeError("Only the exact form has eigenvectors_.")
     return model.coefficients[:-1].T * np.sqrt(model.eigenvalues)
@@ -52,13 +49,13 @@ class IncrementalKernelPCA(Incremental):
     (100, 5)
     """
 
-    _method = METHODS["kpca"]
+    _method = KernelPca
 
-    eigenvalues_ = fitted_attribute(lambda learnt: learnt.projection.eigenvalues)
+    eigenvalues_ = fitted_attribute(lambda fitted: fitted.projection.eigenvalues)
     eigenvectors_ = fitted_attribute(_eigenvectors)
-    error_bound_ = fitted_attribute(lambda learnt: learnt.projection.bound)
-    gamma_ = fitted_attribute(lambda learnt: learnt.state.kernel.gamma)
-    n_landmarks_ = fitted_attribute(lambda learnt: learnt.projection.summary()["landmarks"])
+    error_bound_ = fitted_attribute(lambda fitted: fitted.projection.bound)
+    gamma_ = fitted_attribute(lambda fitted: fitted.state.kernel.gamma)
+    n_landmarks_ = fitted_attribute(lambda fitted: fitted.projection.summary()["landmarks"])
 
     def __init__(
         self,
@@ -85,33 +82,9 @@ class IncrementalKernelPCA(Incremental):
         self.batch_size = batch_size
         self.half_life = half_life
 
-    def _settings(self, data: Dataset, earlier: KpcaSettings | None) -> KpcaSettings:
-        settings = KpcaSettings(
-            n_components=self.n_components,
-            kernel=self.kernel,
-            gamma=self.gamma,
-            degree=self.degree,
-            coef0=self.coef0,
-            landmarks="none" if self.landmarks is None else self.landmarks,
-            schedule=earlier.schedule if earlier else None,
-            center=self.center,
-            spare=self.spare,
-            block_size=self.batch_size,
-            half_life=self.half_life,
-        )
-        return self._unchanged(settings, earlier, "block_size")
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | ({"landmarks": "none"} if self.landmarks is None else {})
 
-    @classmethod
-    def _with_settings(cls, settings: KpcaSettings) -> Self:
-        return cls(
-            settings.n_components,
-            kernel=settings.kernel,
-            gamma=settings.gamma,
-            degree=settings.degree,
-            coef0=settings.coef0,
-            landmarks=None if settings.landmarks == "none" else settings.landmarks,
-            center=settings.center,
-            spare=settings.spare,
-            batch_size=settings.block_size,
-            half_life=settings.half_life,
-        )
+    def _adopt(self, method: Method[Any]) -> Self:
+        super()._adopt(method)
+        return self.set_params(landmarks=None) if str(self.landmarks) == "none" else self

@@ -3,35 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from bigsub.dataset import Dataset, unmasked
-from bigsub.engine.fold import Fold
-from bigsub.engine.pca import PcaState, space_of
-from bigsub.engine.plan import usual_block_rows
-from bigsub.engine.registry import METHODS
+from bigsub.data.dataset import unmasked
 from bigsub.errors import InputError
-from bigsub.estimators.base import Incremental, Learnt, fitted_attribute
-from bigsub.ids import IdSet
-from bigsub.methods.pca import Eigenfaces, PcaSettings
-from bigsub.subspace.eigenspace import Center, Eigenspace, merge
+from bigsub.estimators.base import FittedState, Incremental, fitted_attribute
+from bigsub.linalg.eigenspace import Center, Eigenspace, merge
+from bigsub.methods.pca.eigenfaces import Eigenfaces
+from bigsub.methods.pca.fold import Fold
+from bigsub.methods.pca.method import Pca, PcaState
+from bigsub.methods.pca.sizing import usual_block_rows
+from bigsub.storage.ids import IdSet
 
 
-def _space(learnt: Learnt) -> Eigenspace:
-    return space_of(learnt.settings, learnt.state)
+def _pca(fitted: FittedState) -> Pca:
+    return cast(Pca, fitted.method)
 
 
-def _noise_variance(learnt: Learnt) -> float:
-    model = learnt.projection
-    others = min(len(learnt.state.ids), len(model.mean)) - model.n_components
+def _space(fitted: FittedState) -> Eigenspace:
+    return _pca(fitted).space(fitted.state)
+
+
+def _noise_variance(fitted: FittedState) -> float:
+    model = fitted.projection
+    others = min(len(fitted.state.ids), len(model.mean)) - model.n_components
     return max(model.total_variance - model.variances.sum(), 0.0) / others if others > 0 else 0.0
 
 
-def _block_rows(learnt: Learnt) -> int:
-    return usual_block_rows(learnt.settings.folding(learnt.format.n_features), learnt.format)
+def _block_rows(fitted: FittedState) -> int:
+    return usual_block_rows(_pca(fitted).summarizer(fitted.format.n_features), fitted.format)
 
 
 class IncrementalPCA(Incremental):
@@ -63,21 +66,19 @@ class IncrementalPCA(Incremental):
     (100, 5)
     """
 
-    _method = METHODS["pca"]
+    _method, _counts_components = Pca, True
 
-    components_ = fitted_attribute(lambda learnt: learnt.projection.components)
-    mean_ = fitted_attribute(lambda learnt: learnt.projection.mean)
-    explained_variance_ = fitted_attribute(lambda learnt: learnt.projection.variances)
-    explained_variance_ratio_ = fitted_attribute(
-        lambda learnt: learnt.projection.variances / (learnt.projection.total_variance or 1)
-    )
+    components_ = fitted_attribute(lambda fitted: fitted.projection.components)
+    mean_ = fitted_attribute(lambda fitted: fitted.projection.mean)
+    explained_variance_ = fitted_attribute(lambda fitted: fitted.projection.variances)
+    explained_variance_ratio_ = fitted_attribute(lambda fitted: fitted.projection.variance_shares)
     singular_values_ = fitted_attribute(
-        lambda learnt: np.sqrt(learnt.projection.variances * _space(learnt).degrees_of_freedom)
+        lambda fitted: np.sqrt(fitted.projection.variances * _space(fitted).degrees_of_freedom)
     )
-    var_ = fitted_attribute(lambda learnt: _space(learnt).column_scatter / _space(learnt).weight)
+    var_ = fitted_attribute(lambda fitted: _space(fitted).column_scatter / _space(fitted).weight)
     noise_variance_ = fitted_attribute(_noise_variance)
     batch_size_ = fitted_attribute(_block_rows)
-    error_bound_ = fitted_attribute(lambda learnt: learnt.projection.bound)
+    error_bound_ = fitted_attribute(lambda fitted: fitted.projection.bound)
 
     def __init__(
         self,
@@ -109,10 +110,10 @@ class IncrementalPCA(Incremental):
         """Add what `other` has learnt, as if its rows had followed this model's."""
         mine, theirs = self._fitted(), other._fitted()
         width = mine.format.n_features
-        recipe, spaces = mine.settings.folding(width).recipe, (_space(mine), _space(theirs))
+        recipe, spaces = _pca(mine).summarizer(width).recipe, (_space(mine), _space(theirs))
         if theirs.format.n_features != width:
             raise InputError(f"One model has {width} features, and one {other.n_features_in_}.")
-        if (theirs.settings.center, theirs.settings.half_life) != (recipe.center, recipe.half_life):
+        if (_pca(theirs).center, _pca(theirs).half_life) != (recipe.center, recipe.half_life):
             raise InputError("Models can be merged only if they have one center and half_life.")
         if recipe.center == "fixed" and not np.array_equal(spaces[0].mean, spaces[1].mean):
             raise InputError('These models are fixed on different means. Use center="running".')
@@ -132,32 +133,11 @@ class IncrementalPCA(Incremental):
         """The inverse of `get_covariance`."""
         return np.linalg.pinv(self.get_covariance(), hermitian=True)
 
-    def _settings(self, data: Dataset, earlier: PcaSettings | None) -> PcaSettings:
-        default = earlier.n_components if earlier else min(len(data), data.format.n_features)
-        settings = PcaSettings(
-            n_components=default if self.n_components is None else self.n_components,
-            center=self.center,
-            spare=self.spare,
-            block_size=self.batch_size,
-            half_life=self.half_life,
-            whiten=bool(self.whiten),
-            schedule=earlier.schedule if earlier else "fold",
-        )
-        return self._unchanged(settings, earlier, "whiten", "block_size")
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"whiten": bool(self.whiten)}
 
-    @classmethod
-    def _with_settings(cls, settings: PcaSettings) -> Self:
-        return cls(
-            settings.n_components,
-            whiten=settings.whiten,
-            batch_size=settings.block_size,
-            center=settings.center,
-            spare=settings.spare,
-            half_life=settings.half_life,
-        )
-
-    def _saved_settings(self) -> PcaSettings:
-        return replace(self._fitted().settings, whiten=bool(self.whiten))
+    def _saved_method(self) -> Pca:
+        return replace(_pca(self._fitted()), whiten=bool(self.whiten))
 
     def _projection(self) -> Eigenfaces:
         return replace(self._fitted().projection, whiten=bool(self.whiten))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from copy import copy
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +12,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import column_or_1d
 
-from bigsub.dataset import TEXT, UNLABELLED, Dataset, as_labels
-from bigsub.engine.set_state import ABSENT
+from bigsub.data.dataset import Dataset
+from bigsub.data.links import Links
+from bigsub.data.store import Store
+from bigsub.data.views import Labelled
 from bigsub.errors import InputError
-from bigsub.estimators.base import Incremental, Learnt, fitted_attribute
-from bigsub.ids import IdSet
-from bigsub.methods.supervision import Links
-from bigsub.sources.views import Labelled
-from bigsub.storage.store import Store
+from bigsub.estimators.base import FittedState, Incremental, fitted_attribute
+from bigsub.methods.discriminant.state import ABSENT
+from bigsub.storage.ids import IdSet
+from bigsub.storage.text import TEXT, UNLABELLED, as_labels
 
 _WHOLE = re.compile(r"0|-?[1-9]\d*")
 _NEEDS_LABELS = "{} requires y to be passed, but the target y is None."
@@ -27,7 +28,7 @@ _NEEDS_LABELS = "{} requires y to be passed, but the target y is None."
 
 @dataclass(frozen=True)
 class Classes:
-    """The engine knows labels as text. This gives them back as they came."""
+    """A method knows labels as text. This gives them back as they came."""
 
     originals: dict[str, Any] = field(default_factory=dict)
     #: Whether -1 stands for no label. None until it has been seen.
@@ -56,8 +57,8 @@ class Classes:
 class Supervised(ClassifierMixin, Incremental):
     _classes = Classes()
 
-    components_ = fitted_attribute(lambda learnt: learnt.projection.components)
-    mean_ = fitted_attribute(lambda learnt: learnt.projection.mean)
+    components_ = fitted_attribute(lambda fitted: fitted.projection.components)
+    mean_ = fitted_attribute(lambda fitted: fitted.projection.mean)
 
     @property
     def scale_(self) -> np.ndarray:
@@ -97,8 +98,8 @@ class Supervised(ClassifierMixin, Incremental):
         self.__dict__ = trial.__dict__
         return self
 
-    def _teach(self, X: Any, y: Any, links: Links | None, earlier: Learnt | None) -> Self:
-        classes, takes_links = self._classes if earlier else Classes(), self._method.name == "icdca"
+    def _teach(self, X: Any, y: Any, links: Links | None, earlier: FittedState | None) -> Self:
+        classes, takes_links = self._classes if earlier else Classes(), self._method.takes_links
         seen = earlier.state.ids if earlier else IdSet()
         if earlier and (X is None or getattr(X, "shape", (1,))[0] == 0):
             new: Dataset = earlier.retained.select(IdSet())
@@ -114,23 +115,18 @@ class Supervised(ClassifierMixin, Incremental):
         self._classes = classes
         if not earlier and isinstance(X, Store) and (new.labels() != X.labels).any():
             # A refit from the store would not have these labels.
-            self._learnt = replace(self._fitted(), origins=self._fitted().pins)
+            self._fitted_state = replace(self._fitted(), origins=self._fitted().pins)
         return self
-
-    @classmethod
-    def _with_settings(cls, settings: Any) -> Self:
-        given = {item.name: getattr(settings, item.name) for item in fields(settings)}
-        return cls(batch_size=given.pop("block_size"), **given)
 
     def _extras(self) -> dict[str, Any]:
         originals = self._classes.originals.items()
         numbers = {text: v for text, v in originals if text and isinstance(v, int | float)}
         return super()._extras() | {"classes": vars(replace(self._classes, originals=numbers))}
 
-    def _restore(self, learnt: Learnt, extras: dict[str, Any]) -> Self:
+    def _restore(self, fitted: FittedState, extras: dict[str, Any]) -> Self:
         if "classes" in extras:
             self._classes = Classes(**extras["classes"])
-        return super()._restore(learnt, extras)
+        return super()._restore(fitted, extras)
 
 
 def _checked(y: Any, count: int) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""For each method: its settings, what a task computes, and the model that results."""
+"""A package for each method, behind the protocol `method.Method`."""

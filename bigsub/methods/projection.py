@@ -1,7 +1,5 @@
 """What a finished model does: turn images into features."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from bigsub.dataset import Dataset
-from bigsub.ids import IdSet
-from bigsub.subspace import fixed_point
-from bigsub.subspace.eigenspace import is_narrow
-from bigsub.subspace.stack import Rows, Stack
+from bigsub.data.dataset import Dataset
+from bigsub.linalg import fixed_point
+from bigsub.linalg.certificate import ErrorBound
+from bigsub.linalg.eigenspace import is_narrow
+from bigsub.linalg.stack import Rows, Stack
+from bigsub.storage.ids import IdSet
 
 #: Fewer images would not repay the integer form, and larger ones need the memory.
 FIXED_POINT_ROWS = 8192
@@ -21,7 +20,20 @@ MOST_FIXED_POINT_COLUMNS = 1 << 16
 FIXED_POINT_ERROR, TRIAL_ROWS = 2e-4, 64
 
 
+@dataclass(frozen=True)
+class Scree:
+    """How much each component is worth, for a report."""
+
+    quantity: str
+    values: np.ndarray
+    #: The same for all components together, under its heading.
+    totals: dict[str, str]
+    bound: ErrorBound | None = None
+
+
 class Projection(ABC):
+    """A frozen dataclass of arrays, numbers and text. Most methods can use or extend `Linear`."""
+
     @property
     @abstractmethod
     def n_components(self) -> int: ...
@@ -47,6 +59,9 @@ class Projection(ABC):
     def roughly(self, training: Dataset) -> Self:
         """Without any needed rows that are gone. That serves to compare versions, not faces."""
         return self
+
+    def scree(self) -> Scree | None:
+        return None
 
     def cost(self, width: int) -> int:
         """About the multiplications for one image."""
@@ -95,6 +110,11 @@ class Linear(Projection):
     @property
     def nbytes(self) -> int:
         return self.components.nbytes
+
+    @property
+    def variance_shares(self) -> np.ndarray | None:
+        """Each component's share of the variance, if the components reconstruct the images."""
+        return None
 
     def apply(self, block: np.ndarray) -> np.ndarray:
         dtype = self.components.dtype if is_narrow(block.dtype) else np.dtype(np.float64)

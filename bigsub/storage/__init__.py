@@ -1,1 +1,1 @@
-"""Commits, stores and models: immutable Zarr groups behind numbered records."""
+"""The commit log, stores and models: immutable Zarr groups behind numbered records."""

@@ -3,8 +3,6 @@
 It stands outside the commit log: an entry only says where to look, and is checked when it is used.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -12,12 +10,12 @@ from typing import Literal
 import msgspec
 
 from bigsub.errors import BigsubError, DamagedError, StorageError
-from bigsub.notes import note
-from bigsub.places import Location, absolute, place
+from bigsub.messages import note
 from bigsub.storage import pin
-from bigsub.storage.folder import Folder
 from bigsub.storage.groups import checksum
+from bigsub.storage.locations import absolute, place
 from bigsub.storage.manifest import manifest_of, pinned_store
+from bigsub.storage.place import Location, Place
 
 Kind = Literal["store", "model", "job"]
 
@@ -28,11 +26,11 @@ class Dependent:
     path: str
     relative_path: str
 
-    def places(self, store: Folder) -> list[str]:
+    def places(self, store: Place) -> list[str]:
         return [name for name in pin.places(self.path, self.relative_path, store) if _exists(name)]
 
 
-def record_dependent(store: Folder, kind: Kind, location: Location) -> None:
+def record_dependent(store: Place, kind: Kind, location: Location) -> None:
     """Call it before anything made from the store's images is written there.
 
     Stores that this one was split from list it too, in case this one is deleted.
@@ -44,33 +42,33 @@ def record_dependent(store: Folder, kind: Kind, location: Location) -> None:
             record_dependent(source, kind, location)
 
 
-def _record(store: Folder, kind: Kind, location: Location) -> None:
+def _record(store: Place, kind: Kind, location: Location) -> None:
     dependent = Dependent(kind, path := absolute(location), pin.relative(path, store))
-    if store.is_file(_key(dependent)):
+    if (store / _key(dependent)).is_file():
         return
     try:
         with suppress(FileExistsError):
-            store.create(_key(dependent), msgspec.json.encode(dependent))
+            (store / _key(dependent)).create(msgspec.json.encode(dependent))
     except (OSError, StorageError):
         if store.is_writable():
             raise
         note(f"{store} is read-only, so `bigsub forget` there will not know of {path}.")
 
 
-def dependents(store: Folder) -> list[Dependent]:
+def dependents(store: Place) -> list[Dependent]:
     found = []
-    for name in sorted(name for name in store.list("dependents") if name.endswith(".json")):
-        content = store.read(key := f"dependents/{name}")
+    for name in sorted(name for name in (store / "dependents").list() if name.endswith(".json")):
+        content = (store / (key := f"dependents/{name}")).read()
         if name != f"{checksum(content)}.json":
             raise DamagedError(f"{key} of {store} is damaged. Restore it from a backup.")
         found.append(msgspec.json.decode(content, type=Dependent))
     return found
 
 
-def drop_missing_dependents(store: Folder) -> None:
+def drop_missing_dependents(store: Place) -> None:
     for dependent in dependents(store):
         if not dependent.places(store):
-            store.delete(_key(dependent))
+            (store / _key(dependent)).delete()
 
 
 def _key(dependent: Dependent) -> str:

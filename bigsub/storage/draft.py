@@ -4,16 +4,13 @@ A store holds each row once. So a corrected label, an erasure and a batch that i
 for its earlier versions too: version v is the rows that had been added by then, as they are now.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bigsub.ids import IdSet
-from bigsub.storage.folder import new_id
+from bigsub.storage.ids import IdSet, new_id
 from bigsub.storage.manifest import Change, Part, StoreManifest, now
 from bigsub.storage.parts import Batch
 

@@ -1,7 +1,5 @@
 """Changing the rows that a store holds: erasing, relabelling, setting aside and compacting."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,13 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from bigsub.dataset import as_labels
 from bigsub.errors import ConflictError, DamagedError, InputError
-from bigsub.ids import IdSet
-from bigsub.storage import append
 from bigsub.storage.draft import Draft
-from bigsub.storage.erased import Marks
-from bigsub.storage.folder import Folder
+from bigsub.storage.erased import Tombstones
+from bigsub.storage.ids import IdSet
 from bigsub.storage.log import Commit
 from bigsub.storage.manifest import Change, Part, StoreManifest, manifest_of, part_key, store_log
 from bigsub.storage.parts import (
@@ -25,9 +20,12 @@ from bigsub.storage.parts import (
     hashes_in,
     named_key,
     open_part,
+    part_rows,
     read_part,
     write_part,
 )
+from bigsub.storage.place import Place
+from bigsub.storage.text import as_labels
 
 #: Small parts are joined once so many lie side by side.
 LEAST_JOINED = 8
@@ -35,8 +33,8 @@ LEAST_JOINED = 8
 LEFTOVER_SECONDS = 24 * 3600
 
 
-def erase(folder: Folder, ids: IdSet, marks: Marks) -> Change:
-    """Remove rows, and bar the images with `marks`.
+def erase(folder: Place, ids: IdSet, tombstones: Tombstones) -> Change:
+    """Remove rows, and bar the images with `tombstones`.
 
     What writers have not committed may hold copies, and goes too. Of an unfinished ingest's
     checkpoint, only the parts that hold such an image go.
@@ -48,20 +46,18 @@ def erase(folder: Folder, ids: IdSet, marks: Marks) -> Change:
         staged = (
             part
             for part in draft.base.staged
-            if not marks.bar(hashes_in(folder, [part], "keys")).any()
+            if not tombstones.bar(hashes_in(folder, [part], "keys")).any()
         )
-        manifest, old = (
-            replace(draft.manifest(), staged=tuple(staged)),
-            Marks.read(folder, draft.base),
-        )
-        if len(both := old | marks) == len(old):
+        manifest = replace(draft.manifest(), staged=tuple(staged))
+        old = Tombstones.read(folder, draft.base)
+        if len(both := old | tombstones) == len(old):
             return manifest
         return replace(manifest, erased=(both.write(folder),))
 
     return _rewrite(folder, edit, leftover_age=0)
 
 
-def sweep(folder: Folder) -> None:
+def sweep(folder: Place) -> None:
     """Delete all that no commit refers to. A writer that is under way then starts again."""
     log = store_log(folder)
     if (base := log.head_for_writing()).manifest:
@@ -70,7 +66,7 @@ def sweep(folder: Folder) -> None:
         log.commit(base, None, leftovers)
 
 
-def relabel(folder: Folder, ids: IdSet, label: str) -> Change:
+def relabel(folder: Place, ids: IdSet, label: str) -> Change:
     def edit(draft: Draft) -> StoreManifest:
         for part, chosen in _holding(draft, ids):
             batch = draft.read(part.id)
@@ -83,7 +79,7 @@ def relabel(folder: Folder, ids: IdSet, label: str) -> Change:
     return _rewrite(folder, edit)
 
 
-def respell(folder: Folder) -> None:
+def respell(folder: Place) -> None:
     """Bring the names and labels of format 1 to the spelling in which new ones come."""
 
     def edit(draft: Draft) -> StoreManifest:
@@ -101,7 +97,7 @@ def respell(folder: Folder) -> None:
         _rewrite(folder, edit)
 
 
-def set_aside(folder: Folder, ids: IdSet, *, aside: bool = True) -> Change:
+def set_aside(folder: Place, ids: IdSet, *, aside: bool = True) -> Change:
     def edit(draft: Draft) -> StoreManifest:
         for part, chosen in _holding(draft, ids):
             if part.aside != aside:
@@ -111,12 +107,12 @@ def set_aside(folder: Folder, ids: IdSet, *, aside: bool = True) -> Change:
     return _rewrite(folder, edit)
 
 
-def compact(folder: Folder, least: int = LEAST_JOINED) -> None:
+def compact(folder: Place, least: int = LEAST_JOINED) -> None:
     """Join small parts, and delete leftovers. Rows keep their ids, and the store its version."""
 
     def edit(draft: Draft) -> StoreManifest:
         row_bytes = draft.base.format.row_bytes if draft.base.format else 1
-        room = min(append.PART_BYTES // row_bytes, append.PART_ROWS)
+        room = part_rows(row_bytes)
         groups: list[list[Part]] = [[]]
         for part in draft.base.live_parts():
             if sum(len(held.ids) for held in (*groups[-1], part)) > room:
@@ -141,7 +137,7 @@ def _holding(draft: Draft, ids: IdSet) -> Iterator[tuple[Part, np.ndarray]]:
 
 
 def _rewrite(
-    folder: Folder, edit: Callable[[Draft], StoreManifest], leftover_age: float | None = None
+    folder: Place, edit: Callable[[Draft], StoreManifest], leftover_age: float | None = None
 ) -> Change:
     """Commit what `edit` makes of the store. If another writer gets in first, start again."""
     log = store_log(folder)
@@ -167,15 +163,15 @@ def _rewrite(
                 raise
         finally:
             for key in written:
-                folder.delete(key)
+                (folder / key).delete()
 
 
-def _write(folder: Folder, written: set[str], batch: Batch) -> str:
+def _write(folder: Place, written: set[str], batch: Batch) -> str:
     written.add(part_key(part_id := write_part(folder, batch)))
     return part_id
 
 
-def _leftovers(folder: Folder, base: Commit[StoreManifest], age: float | None) -> set[str]:
+def _leftovers(folder: Place, base: Commit[StoreManifest], age: float | None) -> set[str]:
     if age is None:
         return set()
     used = base.manifest.keys() if base.manifest else set()
@@ -183,5 +179,5 @@ def _leftovers(folder: Folder, base: Commit[StoreManifest], age: float | None) -
     return {key for key in keys if not age or _is_old(folder, key, age)}
 
 
-def _is_old(folder: Folder, key: str, age: float) -> bool:
-    return folder.changed(key) < time.time() - age
+def _is_old(folder: Place, key: str, age: float) -> bool:
+    return (folder / key).changed() < time.time() - age

@@ -15,10 +15,9 @@ import numpy as np
 import xxhash
 from numpy.typing import DTypeLike
 
-from bigsub.dataset import reblock
 from bigsub.errors import BigsubError, DamagedError
-from bigsub.storage.chunks import Chunking
-from bigsub.storage.folder import Folder
+from bigsub.storage.chunks import Chunking, reblock
+from bigsub.storage.place import Place
 
 T = TypeVar("T")
 
@@ -34,7 +33,7 @@ def _json_checksum(value: Any) -> str:
 class GroupWriter:
     """Writes arrays, then the group's own metadata, whose presence marks the group as whole."""
 
-    def __init__(self, folder: Folder, key: str) -> None:
+    def __init__(self, folder: Place, key: str) -> None:
         folder.check_exclusive()
         self.folder, self.key = folder, key
         self._arrays: dict[str, str] = {}
@@ -46,21 +45,21 @@ class GroupWriter:
         self, name: str, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[np.ndarray]
     ) -> None:
         chunking, key = Chunking.planned(shape, np.dtype(dtype)), f"{self.key}/{name}"
-        self.folder.write(f"{key}/zarr.json", metadata := chunking.metadata())
+        (self.folder / f"{key}/zarr.json").write(metadata := chunking.metadata())
         for index, block in enumerate(reblock(blocks, chunking.rows)):
             if block.size:
-                self.folder.write(f"{key}/{chunking.key(index)}", chunking.encode(block))
+                (self.folder / f"{key}/{chunking.key(index)}").write(chunking.encode(block))
         self._arrays[name] = checksum(metadata)
 
     def finish(self, value: Any = None) -> None:
         contents = {"arrays": self._arrays, "value": value}
         attributes = contents | {"checksum": _json_checksum(contents)}
         metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        self.folder.write(f"{self.key}/zarr.json", json.dumps(metadata).encode())
-        self.folder.sync(self.key)
+        (self.folder / f"{self.key}/zarr.json").write(json.dumps(metadata).encode())
+        (self.folder / self.key).sync()
 
 
-def write_value(folder: Folder, key: str, value: object) -> None:
+def write_value(folder: Place, key: str, value: object) -> None:
     """Write a dataclass as a group: its arrays as arrays, and the rest as JSON."""
     writer = GroupWriter(folder, key)
     fields = getattr(value, "__dict__", {}).items()
@@ -85,7 +84,7 @@ def write_value(folder: Folder, key: str, value: object) -> None:
 class Group:
     """A group to read. Whatever is wrong with it raises a DamagedError that names it."""
 
-    folder: Folder
+    folder: Place
     key: str
 
     @contextmanager
@@ -103,14 +102,14 @@ class Group:
     @cached_property
     def _attributes(self) -> dict[str, Any]:
         with self.checked():
-            attributes = json.loads(self.folder.read(f"{self.key}/zarr.json"))["attributes"]
+            attributes = json.loads((self.folder / f"{self.key}/zarr.json").read())["attributes"]
             if attributes.pop("checksum") != _json_checksum(attributes):
                 raise ValueError("its metadata fails its checksum")
         return attributes
 
     def __getitem__(self, name: str) -> CheckedArray:
         with self.checked():
-            metadata = self.folder.read(f"{self.key}/{name}/zarr.json")
+            metadata = (self.folder / f"{self.key}/{name}/zarr.json").read()
             if checksum(metadata) != self._attributes["arrays"][name]:
                 raise ValueError(f"the metadata of {name} fails its checksum")
             return CheckedArray(self, name, Chunking.parsed(metadata))
@@ -169,6 +168,6 @@ class CheckedArray:
             return self._empty(self.chunk_rows)
         with self.group.checked():
             try:
-                return self.chunking.decode(self.group.folder.read_array(self.key(index)))
+                return self.chunking.decode((self.group.folder / self.key(index)).read_array())
             except FileNotFoundError:
                 raise ValueError(f"{self.name}/{self.chunking.key(index)} is missing") from None

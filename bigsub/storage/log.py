@@ -5,8 +5,6 @@ created exclusively, so that of all writers who saw the same state exactly one s
 take the highest number. Records are never deleted, and so hold nothing but opaque ids.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,8 +13,9 @@ from typing import Generic, TypeVar
 import msgspec
 
 from bigsub.errors import ConflictError, DamagedError, InputError
-from bigsub.storage.folder import Folder, Id, is_id, new_id
 from bigsub.storage.groups import checksum
+from bigsub.storage.ids import Id, is_id, new_id
+from bigsub.storage.place import Place
 
 FORMAT = 2
 _DIRECTORIES = {"commits", "manifests", "parts", "erased", "objects", "galleries"}
@@ -50,15 +49,15 @@ def _record_key(number: int) -> str:
     return f"commits/{number:012d}.json"
 
 
-def _numbers(folder: Folder) -> list[int]:
-    names = folder.list("commits")
+def _numbers(folder: Place) -> list[int]:
+    names = (folder / "commits").list()
     return sorted(int(name[:12]) for name in names if re.fullmatch(r"\d{12}\.json", name))
 
 
-def _read_record(folder: Folder, number: int) -> Record:
+def _read_record(folder: Place, number: int) -> Record:
     key = _record_key(number)
     try:
-        fields = msgspec.json.decode(folder.read(key), type=dict)
+        fields = msgspec.json.decode((folder / key).read(), type=dict)
         if fields["format"] > FORMAT:
             raise InputError(
                 f"{folder} has format {fields['format']}, and this bigsub reads up to {FORMAT}. "
@@ -69,20 +68,26 @@ def _read_record(folder: Folder, number: int) -> Record:
         raise DamagedError(f"{key} of {folder} is damaged. Restore it from a backup.") from error
 
 
-def kind_of(folder: Folder) -> str | None:
+def kind_of(folder: Place) -> str | None:
     """Whether the folder is a "store" or a "model"; None where nothing has been committed."""
     numbers = _numbers(folder)
     return _read_record(folder, numbers[-1]).kind if numbers else None
 
 
-def verify_records(folder: Folder) -> None:
+def required_kind(folder: Place) -> str:
+    if (kind := kind_of(folder)) is None:
+        raise InputError(f"There is no store or model at {folder}.")
+    return kind
+
+
+def verify_records(folder: Place) -> None:
     for number in range(1, max(_numbers(folder), default=0) + 1):
         _read_record(folder, number)
 
 
 @dataclass(frozen=True)
 class Log(Generic[M]):
-    folder: Folder
+    folder: Place
     kind: str
     manifest_type: type[M]
 
@@ -98,7 +103,7 @@ class Log(Generic[M]):
                 )
             key = f"manifests/{record.manifest}.json"
             try:
-                content = self.folder.read(key)
+                content = (self.folder / key).read()
             except FileNotFoundError:
                 content = b""
             if checksum(content) == record.checksum:
@@ -112,7 +117,7 @@ class Log(Generic[M]):
 
     def has_moved(self, seen: Commit[M]) -> bool:
         """Whether anything has been committed since. This is quicker than `head`."""
-        return self.folder.is_file(_record_key(seen.number + 1))
+        return (self.folder / _record_key(seen.number + 1)).is_file()
 
     def head_for_writing(self) -> Commit[M]:
         """The head, after deleting what its own writer was killed before deleting.
@@ -142,17 +147,17 @@ class Log(Generic[M]):
         doomed = tuple(sorted({*discard, *superseded}))
         record = Record(FORMAT, self.kind, manifest_id, checksum(content), doomed)
         self.folder.check_exclusive()
-        self.folder.write(manifest_key, content)
-        self.folder.sync(manifest_key)
+        (self.folder / manifest_key).write(content)
+        (self.folder / manifest_key).sync()
         try:
-            self.folder.create(_record_key(base.number + 1), msgspec.json.encode(record))
+            (self.folder / _record_key(base.number + 1)).create(msgspec.json.encode(record))
         except FileExistsError:
             # A request that was retried can find its own record.
             if _read_record(self.folder, base.number + 1) != record:
-                self.folder.delete(manifest_key)
+                (self.folder / manifest_key).delete()
                 raise ConflictError(f"Another process wrote to {self.folder} first.") from None
         for key in doomed:
-            self.folder.delete(key)
+            (self.folder / key).delete()
         return Commit(base.number + 1, manifest, manifest_id)
 
     def unlisted(self, base: Commit[M], used: set[str], *directories: str) -> set[str]:
@@ -160,7 +165,7 @@ class Log(Generic[M]):
         keys = {
             f"{directory}/{name}"
             for directory in (*directories, "manifests")
-            for name in self.folder.list(directory)
+            for name in (self.folder / directory).list()
             if is_id(name.removesuffix(".json"))
         }
         return keys - used - {f"manifests/{base.manifest_id}.json"}
@@ -173,4 +178,4 @@ class Log(Generic[M]):
     def _finish(self, head: Commit[M]) -> None:
         doomed = self.discarded(head.number - 1, head.number)
         for key in doomed & self.unlisted(head, set(), *{key.split("/")[0] for key in doomed}):
-            self.folder.delete(key)
+            (self.folder / key).delete()

@@ -1,7 +1,5 @@
 """What a store's manifest holds. Every kept version can be read from the latest one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,14 +7,14 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from bigsub.dataset import ImageFormat
 from bigsub.errors import BigsubError, InputError
-from bigsub.ids import IdSet
-from bigsub.places import is_url
-from bigsub.storage.folder import Folder, Id
 from bigsub.storage.groups import checksum
+from bigsub.storage.ids import Id, IdSet
+from bigsub.storage.image_format import ImageFormat
+from bigsub.storage.locations import is_url, resolve
 from bigsub.storage.log import Log, kind_of
 from bigsub.storage.pin import Pin
+from bigsub.storage.place import Place
 
 NO_IDS = IdSet()
 
@@ -118,33 +116,33 @@ class StoreManifest:
         return {*map(part_key, parts), *(f"erased/{group}" for group in self.erased)}
 
 
-def store_log(folder: Folder) -> Log[StoreManifest]:
+def store_log(folder: Place) -> Log[StoreManifest]:
     return Log(folder, "store", StoreManifest)
 
 
-def manifest_of(store: Folder) -> StoreManifest:
+def manifest_of(store: Place) -> StoreManifest:
     if (manifest := store_log(store).head().manifest) is None:
         raise InputError(f"There is no store at {store}.")
     return manifest
 
 
-def is_pinned(store: Folder, pin: Pin) -> bool:
+def is_pinned(store: Place, pin: Pin) -> bool:
     """Whether a store is there, and has the version that the pin was made for."""
     manifest = store_log(store).head().manifest if kind_of(store) == "store" else None
     return manifest is not None and manifest.continues(pin)
 
 
-def pinned_store(pin: Pin, holder: Folder) -> Folder | None:
+def pinned_store(pin: Pin, holder: Place) -> Place | None:
     return next(
-        (store for store in map(Folder.at, pin.places(holder)) if is_pinned(store, pin)), None
+        (store for store in map(resolve, pin.places(holder)) if is_pinned(store, pin)), None
     )
 
 
-def check_not_forgotten(pins: Iterable[Pin], holder: Folder) -> None:
+def check_not_forgotten(pins: Iterable[Pin], holder: Place) -> None:
     """Refuse to hand on a model that `forget` could not reach. A store may be out of reach too."""
     for pin in pins:
         # A model on this machine needs no network.
-        if pin.store_version is None or is_url(pin.path) > is_url(holder.root):
+        if pin.store_version is None or is_url(pin.path) > is_url(holder):
             continue
         forgotten = NO_IDS
         with suppress(BigsubError, OSError):

@@ -1,21 +1,20 @@
 """A model on disk: a working head, which is the checkpoint, and the published versions."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from bigsub.errors import ConflictError, InputError
-from bigsub.interrupts import deferred
-from bigsub.notes import note
-from bigsub.places import Location
-from bigsub.storage.folder import Folder, new_id
+from bigsub.messages import note
 from bigsub.storage.groups import Group, write_value
+from bigsub.storage.ids import new_id
+from bigsub.storage.interrupts import deferred
+from bigsub.storage.locations import resolve
 from bigsub.storage.log import Log
 from bigsub.storage.manifest import NO_IDS, now
 from bigsub.storage.pin import Pin
+from bigsub.storage.place import Location, Place
 from bigsub.storage.versions import ModelManifest, Snapshot, Version
 
 T = TypeVar("T")
@@ -26,7 +25,7 @@ LEFTOVER_SECONDS = 3600
 class Objects:
     """The immutable values of a model."""
 
-    folder: Folder
+    folder: Place
     #: Those that this process has written since its last commit.
     uncommitted: set[str] = field(default_factory=set, compare=False)
 
@@ -46,7 +45,7 @@ class Model:
     """A model as it stood when it was opened, or when this object last wrote to it."""
 
     def __init__(self, location: Location, *, writing: bool = False) -> None:
-        self.folder = Folder.at(location)
+        self.folder = resolve(location)
         self.objects = Objects(self.folder)
         self._log = Log(self.folder, "model", ModelManifest)
         self._commit = self._log.head_for_writing() if writing else self._log.head()
@@ -54,6 +53,18 @@ class Model:
     @property
     def manifest(self) -> ModelManifest | None:
         return self._commit.manifest
+
+    @property
+    def head(self) -> Snapshot | None:
+        return self.manifest.head if self.manifest else None
+
+    @property
+    def versions(self) -> tuple[Version, ...]:
+        return self.manifest.versions if self.manifest else ()
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        return self.manifest.snapshots if self.manifest else []
 
     @property
     def published(self) -> Version | None:
@@ -67,7 +78,7 @@ class Model:
     @property
     def latest(self) -> Version | None:
         """The newest version. After a rollback, that is not the published one."""
-        return self.manifest.versions[-1] if self.manifest and self.manifest.versions else None
+        return self.versions[-1] if self.versions else None
 
     def version(self, number: int | None = None) -> Version:
         """The published version, or the one asked for."""
@@ -85,33 +96,29 @@ class Model:
         return versions[number]
 
     def note_lost_threshold(self, version: Version) -> None:
-        older = (
-            kept
-            for kept in (self.manifest.versions if self.manifest else ())
-            if kept.number < version.number
-        )
+        older = (kept for kept in self.versions if kept.number < version.number)
         if version.threshold is None and any(kept.threshold for kept in older):
             note(
-                f"Version {version.number} of {self.folder} has no threshold, as an earlier one "
-                "had, so strangers get a name. Measure one with `bigsub evaluate --keep-threshold`."
+                f"Version {version.number} of {self.folder} has no threshold, though an earlier "
+                "one had, so strangers get a name. To measure one, evaluate with `keep_threshold`."
             )
 
     def checkpoint(self, head: Snapshot) -> None:
         self.commit(replace(self.manifest, head=head) if self.manifest else ModelManifest(head))
 
-    def draft(self, head: Snapshot, projection: object, summary: dict[str, Any]) -> Version:
-        """The next version, not yet published."""
-        number = (self.manifest.issued if self.manifest else 0) + 1
-        return Version(number, now(), head, self.objects.write(projection), summary)
-
     def publish(
-        self, version: Version, is_doomed: Callable[[Snapshot], bool] | None = None
+        self,
+        head: Snapshot,
+        projection: object,
+        summary: dict[str, Any],
+        review: Callable[[Version], Version | None] = lambda draft: draft,
+        is_doomed: Callable[[Snapshot], bool] = lambda _: False,
     ) -> None:
-        older = self.manifest.versions if self.manifest else ()
-        kept = (old for old in older if not (is_doomed and is_doomed(old.snapshot)))
-        self.commit(
-            ModelManifest(version.snapshot, (*kept, version), version.number, version.number)
-        )
+        """The one way to a new version. `review` may add to its draft, or refuse it with None."""
+        number = (self.manifest.issued if self.manifest else 0) + 1
+        if version := review(Version(number, now(), head, self.objects.write(projection), summary)):
+            kept = (old for old in self.versions if not is_doomed(old.snapshot))
+            self.commit(ModelManifest(head, (*kept, version), number, number))
 
     def drop(self, is_doomed: Callable[[Snapshot], bool]) -> None:
         """Delete those versions, and all that no commit refers to. A running fit then stops."""
@@ -146,7 +153,7 @@ class Model:
         # What is recent and unlisted may be a running fit's, which a commit would stop.
         old = time.time() - LEFTOVER_SECONDS
         if pruned != manifest or any(
-            self.folder.changed(key) < old for key in self._unused(pruned)
+            (self.folder / key).changed() < old for key in self._unused(pruned)
         ):
             self.commit(pruned)
         return len(manifest.versions) - len(kept)
@@ -175,14 +182,7 @@ class Model:
                 return replace(snapshot, pin=moved)
             if pin is None or head is None or pin.path != head.path:
                 return snapshot
-            pin = replace(
-                pin,
-                path=moved.path,
-                relative_path=moved.relative_path,
-                stamp=moved.stamp,
-                family=moved.family,
-            )
-            return replace(snapshot, pin=replace(pin, dataset=moved.dataset, labels=moved.labels))
+            return replace(snapshot, pin=replace(pin, **moved.whereabouts))
 
         versions = tuple(
             replace(kept, snapshot=follow(kept.snapshot)) for kept in manifest.versions
@@ -205,7 +205,7 @@ class Model:
     def release(self) -> None:
         """Delete what this writer has not committed."""
         while self.objects.uncommitted:
-            self.folder.delete(f"objects/{self.objects.uncommitted.pop()}")
+            (self.folder / f"objects/{self.objects.uncommitted.pop()}").delete()
 
     def _unused(self, manifest: ModelManifest | None) -> set[str]:
         kinds, names = ("objects", "galleries"), manifest.objects() if manifest else ()

@@ -8,12 +8,15 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from bigsub.storage.folder import Folder, new_id
 from bigsub.storage.groups import Group, GroupWriter
+from bigsub.storage.ids import new_id
 from bigsub.storage.manifest import Part, Staged, part_key
+from bigsub.storage.place import Place
 
 #: Hashes are 16 bytes. In a part they are two uint64 columns.
 HASH = np.dtype("S16")
+PART_BYTES = 64 << 20
+PART_ROWS = 65536
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ class Index:
         return self.find(hashes) >= 0
 
 
+def part_rows(row_bytes: int) -> int:
+    """How many rows fill a part."""
+    return min(-(-PART_BYTES // row_bytes), PART_ROWS)
+
+
 def image_key(salt: str, name: str, content_hash: bytes) -> bytes:
     return named_key(hashlib.blake2b(salt.encode() + content_hash, digest_size=8).digest(), name)
 
@@ -83,7 +91,7 @@ def as_hashes(columns: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(columns, "<u8").view(HASH).reshape(-1)
 
 
-def write_part(folder: Folder, batch: Batch) -> str:
+def write_part(folder: Place, batch: Batch) -> str:
     part_id = new_id()
     writer = GroupWriter(folder, part_key(part_id))
     writer.add("images", batch.images)
@@ -96,17 +104,17 @@ def write_part(folder: Folder, batch: Batch) -> str:
     return part_id
 
 
-def open_part(folder: Folder, part_id: str) -> Group:
+def open_part(folder: Place, part_id: str) -> Group:
     return Group(folder, part_key(part_id))
 
 
-def hashes_in(folder: Folder, parts: Iterable[Part | Staged], column: str) -> np.ndarray:
+def hashes_in(folder: Place, parts: Iterable[Part | Staged], column: str) -> np.ndarray:
     """The keys or the stamps of all their rows."""
     columns = (as_hashes(open_part(folder, part.id)[column][:]) for part in parts)
     return np.concatenate([np.empty(0, HASH), *columns])
 
 
-def read_part(folder: Folder, part_id: str) -> Batch:
+def read_part(folder: Place, part_id: str) -> Batch:
     part = open_part(folder, part_id)
     hashes = as_hashes(part["keys"][:]), as_hashes(part["stamps"][:]), part["digests"][:]
     return Batch(part["images"][:], part["labels"][:], part["names"][:], *hashes)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
+from typing import Any
 
-from bigsub.ids import IdSet
-from bigsub.places import absolute, is_url
-from bigsub.storage.folder import Folder
+from bigsub.storage.ids import IdSet
+from bigsub.storage.locations import absolute, is_url, resolve
+from bigsub.storage.place import Place
 
 
 @dataclass(frozen=True)
@@ -31,25 +32,29 @@ class Pin:
     #: Whether an array's absent chunks count as blank. Format 1 does not say.
     fill_missing: bool | None = None
 
-    def seen_from(self, holder: Folder) -> Pin:
+    @property
+    def whereabouts(self) -> dict[str, Any]:
+        """The fields that change when the same data is moved or copied."""
+        names = "path", "relative_path", "dataset", "labels", "stamp", "family"
+        return {name: getattr(self, name) for name in names}
+
+    def seen_from(self, holder: Place) -> Pin:
         return replace(self, relative_path=relative(self.path, holder))
 
-    def followed(self, holder: Folder) -> Pin:
+    def followed(self, holder: Place) -> Pin:
         """With the path of the data, if that was moved with `holder`."""
         moved = self.places(holder)[0]
-        return (
-            replace(self, path=moved) if moved != self.path and Folder.at(moved).exists() else self
-        )
+        return replace(self, path=moved) if moved != self.path and resolve(moved).exists() else self
 
-    def places(self, holder: Folder) -> list[str]:
+    def places(self, holder: Place) -> list[str]:
         return places(self.path, self.relative_path, holder)
 
 
-def relative(path: str, holder: Folder) -> str:
-    return "" if is_url(path) or is_url(holder.root) else os.path.relpath(path, holder.root)
+def relative(path: str, holder: Place) -> str:
+    return os.path.relpath(path, holder.local) if holder.local and not is_url(path) else ""
 
 
-def places(path: str, relative_path: str, holder: Folder) -> list[str]:
+def places(path: str, relative_path: str, holder: Place) -> list[str]:
     """Where something is if it was moved or copied with `holder`, and where it was."""
-    moved = [absolute(f"{holder.root}/{relative_path}")] if relative_path else []
+    moved = [absolute(f"{holder}/{relative_path}")] if relative_path else []
     return list(dict.fromkeys([*moved, path]))

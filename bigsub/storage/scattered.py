@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bigsub.dataset import ImageFormat, pixel_digests
-from bigsub.ids import IdSet
 from bigsub.storage.groups import Group
+from bigsub.storage.ids import IdSet
+from bigsub.storage.image_format import ImageFormat, pixel_digests
 
 #: Below this share of a part's rows, reading them one by one is quicker.
 MOST_SHARE = 1 / 6
@@ -24,7 +24,7 @@ def read_scattered(part: Group, stored: ImageFormat, rows: np.ndarray) -> np.nda
     with part.checked():
         for some in np.split(rows, np.flatnonzero(np.diff(rows // chunk_rows)) + 1):
             key = array.key(some[0] // chunk_rows)
-            found += part.folder.read_ranges(key, (some % chunk_rows * size).tolist(), size)
+            found += (part.folder / key).read_ranges((some % chunk_rows * size).tolist(), size)
         images = np.frombuffer(b"".join(found), stored.dtype).reshape(len(rows), stored.n_features)
         if (pixel_digests(images) != part["digests"][:][rows]).any():
             raise ValueError("an image fails its checksum")

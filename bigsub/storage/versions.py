@@ -1,13 +1,10 @@
 """What a model's manifest holds: its head, and the versions that it keeps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 
-from bigsub.dataset import ImageFormat
-from bigsub.ids import IdSet
-from bigsub.storage.folder import Id
+from bigsub.storage.ids import Id, IdSet
+from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.pin import Pin
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bigsub.sources.images import is_named_as_image
+from bigsub.ingestion.decoding import is_named_as_image
 from pipelines.benchmarks.harness import (
     Measured,
     Options,

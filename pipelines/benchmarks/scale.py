@@ -16,15 +16,15 @@ from distributed import Client
 from threadpoolctl import threadpool_limits
 
 from bigsub import Compute, open_store
-from bigsub.engine.blas import one_blas_thread
-from bigsub.engine.fold import catch_up, empty_fold
-from bigsub.engine.job import Job
-from bigsub.engine.plan import plan_fold
-from bigsub.engine.runner import Runner
-from bigsub.methods.pca import PcaSettings
-from bigsub.sources.arrays import ArrayData
+from bigsub.data.arrays.array_data import ArrayData
+from bigsub.execution.blas import one_blas_thread
+from bigsub.execution.runner import Runner
+from bigsub.methods.method import Fit
+from bigsub.methods.pca.method import Pca
+from bigsub.methods.pca.sizing import cut_runs
 from bigsub.storage.model import Model
 from bigsub.storage.pacing import SHARE
+from bigsub.training.loop import learn
 from pipelines.benchmarks.harness import (
     Measured,
     Options,
@@ -119,7 +119,7 @@ def _transform(options: Options) -> None:
 def _coordinator(options: Options) -> None:
     """With no pool, tasks run in this thread, and all other time is the coordinator's."""
     rows, budget, in_tasks = open_store(options.scratch / "store").rows, Compute().budget, []
-    folding = PcaSettings(options.k).folding(rows.format.n_features)
+    summarizer = Pca(options.k).summarizer(rows.format.n_features)
 
     class Timed(Runner):
         def map(self, task, items, needs):
@@ -133,15 +133,15 @@ def _coordinator(options: Options) -> None:
             return map(copy.deepcopy, super().map(timed, items, needs))
 
     with one_blas_thread(), Timed(None, budget) as runner:
-        job = Job(rows, runner, Model(options.scratch / "timed").objects)
-        whole = seconds_of(lambda: sum(1 for _ in catch_up(empty_fold(folding, job), folding, job)))
-    runs = math.ceil(len(rows) / plan_fold(folding, rows, 0, budget).run_rows)
+        work = Fit(rows, runner, Model(options.scratch / "timed").objects)
+        whole = seconds_of(lambda: sum(1 for _ in learn(Pca(options.k), None, work)))
+    runs = math.ceil(len(rows) / cut_runs(summarizer, rows, 0, budget).run_rows)
     a_run, an_image = (whole - sum(in_tasks)) / runs / (1 - SHARE), sum(in_tasks) / len(rows)
     print(f"A worker: {1e6 * an_image:.0f} µs an image. The coordinator: {a_run:.3f} s a run.\n")
     table = []
     for n in (len(rows), SIZES[-1], 10_000_000, PROJECTED):
         imagined = ArrayData.of(np.broadcast_to(np.uint8(0), (n, *rows.format.shape)))
-        run_rows = plan_fold(folding, imagined, 0, budget).run_rows
+        run_rows = cut_runs(summarizer, imagined, 0, budget).run_rows
         fed = run_rows * an_image / a_run
         times = (n * an_image / min(workers, fed, n / run_rows) for workers in (2, 64))
         table.append([f"{n:,}", f"{run_rows:,}", f"{fed:.0f}", *(f"{t:,.0f} s" for t in times)])

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 import bigsub
-from bigsub.storage.folder import Folder
+from bigsub.storage.locations import resolve
 from pipelines.benchmarks import harness
 from pipelines.benchmarks.exact import ExactPca
 from pipelines.benchmarks.harness import Options, fresh_fit, print_table
@@ -36,7 +36,7 @@ def _year(faces: np.ndarray, options: Options) -> None:
             bigsub.run(job)
         for nights in (nights for nights in TIMED if night == nights[-1]):
             sizes = (
-                f"{Folder.at(scratch / name).size() / 1e6:.0f} MB" for name in ("store", "model")
+                f"{resolve(scratch / name).size() / 1e6:.0f} MB" for name in ("store", "model")
             )
             times = np.median([seconds[n] for n in nights]), harness.bigsub("run", job).seconds
             table.append([nights[1], *(f"{t:.2f} s" for t in times), *sizes])

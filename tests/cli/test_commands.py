@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
+import bigsub
 from tests.support.data import faces, write_images
 
 README = Path(__file__).parents[2] / "README.md"
@@ -75,3 +77,19 @@ def test_small_jobs_do_not_pay_for_a_slow_import(cli):
         imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
         assert " numpy\n" in imports
         assert not re.findall(r" (zarr|dask|scipy|sklearn)\n", imports)
+
+
+def test_only_the_command_spells_a_setting_as_a_flag(cli):
+    np.save("x.npy", np.eye(4))
+    error = cli.error("fit", "x.npy", "model", "--half-life", 0)
+    assert "--half-life must be" in error
+    with pytest.raises(ValueError, match="`half_life` must be"):
+        bigsub.fit("x.npy", "model", half_life=0)
+    with pytest.raises(ValueError, match="`batch_size` must be"):
+        bigsub.IncrementalPCA(batch_size=0).fit(np.eye(4))
+    with pytest.raises(ValueError, match="Do you mean half_life"):
+        bigsub.fit("x.npy", "model", halflife=3)
+    root = Path(bigsub.__file__).parent
+    for path in set(root.rglob("*.py")) - {*root.glob("cli/*.py"), root / "execution/slurm.py"}:
+        code = re.sub(r'""".*?"""', "", path.read_text(), flags=re.DOTALL)
+        assert not re.search(r"--[a-z{]", code), path

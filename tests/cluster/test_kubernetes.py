@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import bigsub
-from bigsub.workflows.job_file import read_job
+from bigsub.training.job_file import read_job
 
 ROOT = Path(__file__).parents[2]
 RESOURCES = [

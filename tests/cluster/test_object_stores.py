@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bigsub
-from bigsub.engine.data import open_data
-from bigsub.places import place
+from bigsub.data.opening import open_data
+from bigsub.storage.locations import place
 from pipelines import faults as fault_run
 from pipelines.sandbox.processes import Processes
 from pipelines.sandbox.s3 import FAULTS, REFUSALS, SECRET
@@ -23,14 +23,14 @@ ROWS, LABELS = pixels(400), np.arange(400) % 20
 def upload(*names):
     for name in map(Path, names):
         for path in [name] if name.is_file() else filter(Path.is_file, name.rglob("*")):
-            place(f"s3://faces/{path}").write_bytes(path.read_bytes())
+            place(f"s3://faces/{path}").write(path.read_bytes())
 
 
 def test_every_method_gives_its_local_result(cli, s3, small_steps, monkeypatch):
-    monkeypatch.setattr("bigsub.storage.append.PART_ROWS", 200)
+    monkeypatch.setattr("bigsub.storage.parts.PART_ROWS", 200)
     monkeypatch.setattr("bigsub.storage.pacing.LEAST_SECONDS", 1)
-    monkeypatch.setattr("bigsub.methods.shelves.MOST_PAGE_SLOTS", 8)
-    monkeypatch.setattr("bigsub.methods.shelves.MOST_SHELF_ROWS", 200)
+    monkeypatch.setattr("bigsub.methods.discriminant.partitions.MOST_PAGE_SLOTS", 8)
+    monkeypatch.setattr("bigsub.methods.discriminant.partitions.MOST_PARTITION_ROWS", 200)
     ways = ["pca", "pca --schedule stream", "kpca", "kpca --landmarks 60", "fisher", "icdca"]
     for store in ("store", "s3://faces/store"):
         store_of(store, ROWS, LABELS)
@@ -73,7 +73,7 @@ def test_no_credential_enters_a_task_a_file_or_a_message(cli, s3, monkeypatch):
         assert b"dummy" not in task
         assert_array_equal(pickle.loads(task).read(), ROWS.reshape(400, -1))
     cli("fit", "s3://faces/store", "s3://faces/model", "-k", 3)
-    assert not any(b"dummy" in file.read_bytes() for file, *_ in place("s3://faces").files())
+    assert not any(b"dummy" in file.read() for file, *_ in place("s3://faces").files())
     assert SECRET not in cli.error("info", f"s3://dummy-key:{SECRET}@faces/store")
     assert "no bucket s3://absent" in cli.error("info", "s3://absent/store")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
@@ -92,7 +92,7 @@ def test_passing_errors_are_retried_and_a_commit_is_made_once(s3, fault):
 
 
 def test_retries_have_a_bound(cli, s3, monkeypatch):
-    monkeypatch.setattr("bigsub.remote.RETRY_SECONDS", 0.2)
+    monkeypatch.setattr("bigsub.storage.buckets.RETRY_SECONDS", 0.2)
     s3.faults.extend([("error", "")] * 100)
     assert "cannot be reached" in cli.error("info", "s3://faces/store")
     assert 1 < s3.n_broken < 6
@@ -108,7 +108,7 @@ def test_retries_outlast_an_outage_of_a_minute(cli, s3, monkeypatch):
             s3.faults.clear()
 
     clock = SimpleNamespace(sleep=sleep, monotonic=lambda: sum(pauses))
-    monkeypatch.setattr("bigsub.remote.time", clock, raising=False)
+    monkeypatch.setattr("bigsub.storage.buckets.time", clock, raising=False)
     s3.faults.extend([("error", "")] * 1000)
     assert "Trying for up to 90 s" in cli("info", "s3://faces/store").err
 
@@ -165,7 +165,7 @@ def test_forgetting_in_a_bucket(s3):
     bigsub.fit("s3://faces/store", "s3://faces/model", method="icdca")
     bigsub.forget("s3://faces/store", label="Zelda")
     bigsub.fit("s3://faces/store", "s3://faces/model")
-    assert not any(b"Zelda" in file.read_bytes() for file, *_ in place("s3://faces").files())
+    assert not any(b"Zelda" in file.read() for file, *_ in place("s3://faces").files())
 
 
 def test_a_short_fault_run(monkeypatch):

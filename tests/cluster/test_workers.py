@@ -13,8 +13,8 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 import bigsub
-from bigsub.engine.budget import Needs
-from bigsub.storage.folder import Folder
+from bigsub.execution.budget import Needs
+from bigsub.storage.local import Local
 from pipelines.sandbox.processes import Processes, environment, kill
 from tests.support.data import pixels, store_of
 
@@ -87,14 +87,14 @@ def test_workers_may_come_and_go_and_do_not_oversubscribe(small_steps):
 
 def test_a_passing_disk_error_is_retried(monkeypatch):
     store_of("store", ROWS, np.arange(600))
-    failures, read = [OSError(errno.ESTALE, "Stale file handle")], Folder.read
+    failures, read = [OSError(errno.ESTALE, "Stale file handle")], Local.read
 
-    def flaky(folder, key):
-        if "/images/" in key and failures:
+    def flaky(file):
+        if "/images/" in str(file) and failures:
             raise failures.pop()
-        return read(folder, key)
+        return read(file)
 
-    monkeypatch.setattr(Folder, "read", flaky)
+    monkeypatch.setattr(Local, "read", flaky)
     assert bigsub.fit("store", "model", n_components=3).n_samples == 600
     assert not failures
 
@@ -128,7 +128,7 @@ def test_a_dry_run_counts_the_tasks_and_writes_nothing(cli, small_steps, monkeyp
     assert not Path("model").exists()
     tasks = []
     monkeypatch.setattr(
-        "bigsub.engine.pools.persistently", lambda f, item: tasks.append(1) or f(item)
+        "bigsub.execution.pools.persistently", lambda f, item: tasks.append(1) or f(item)
     )
     cli(*command)
     assert plan["tasks"] == pytest.approx(len(tasks), rel=0.2)

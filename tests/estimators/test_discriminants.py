@@ -92,7 +92,7 @@ def test_a_half_life_weighs_each_row_by_its_age():
     for part in np.split(np.arange(90), [1, 40, 47]):
         model.partial_fit(rows[part], labels[part])
     assert_is_batch(model, rows, labels, 2 ** (-np.arange(90)[::-1] / 25))
-    with pytest.raises(ValueError, match="half-life"):
+    with pytest.raises(ValueError, match="half_life"):
         model.remove(rows[:1], labels[:1])
 
 

@@ -126,7 +126,7 @@ def test_merge_equals_one_fit():
 
 def test_a_setting_cannot_change_between_partial_fits():
     model = IncrementalPCA(3).partial_fit(decaying(20, 8)).set_params(n_components=4)
-    with pytest.raises(ValueError, match="n_components has changed from 3 to 4"):
+    with pytest.raises(ValueError, match="`n_components` has changed from 3 to 4"):
         model.partial_fit(decaying(20, 8))
 
 

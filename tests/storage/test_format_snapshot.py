@@ -11,13 +11,13 @@ import numpy as np
 from msgspec import inspect
 
 import bigsub
-from bigsub.dataset import ImageFormat, pixel_digests
-from bigsub.engine.data import open_data
-from bigsub.engine.registry import METHODS
-from bigsub.engine.retained import Copy
-from bigsub.ids import IdSet
-from bigsub.sources.arranged import Arrangement
+from bigsub.data.arrays.arranged import Arrangement
+from bigsub.data.opening import open_data
+from bigsub.data.retained import Copy
+from bigsub.methods.registry import METHODS
 from bigsub.storage.dependents import Dependent
+from bigsub.storage.ids import IdSet
+from bigsub.storage.image_format import ImageFormat, pixel_digests
 from bigsub.storage.log import Record
 from bigsub.storage.manifest import StoreManifest
 from bigsub.storage.parts import image_key, stamp_hash
@@ -33,9 +33,9 @@ ROOTS = {
 }
 for name in ("pca", "kpca", "fisher", "icdca", "ccipca"):
     method = METHODS[name]
-    ROOTS[f"{name}.settings"] = method.settings
-    ROOTS[f"{name}.state"] = method.state
-    ROOTS[f"{name}.projection"] = method.projection
+    ROOTS[f"{name}.settings"] = method
+    ROOTS[f"{name}.state"] = method.state_type
+    ROOTS[f"{name}.projection"] = method.projection_type
 
 
 def stored_fields():

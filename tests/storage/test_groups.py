@@ -9,14 +9,15 @@ from numpy.testing import assert_array_equal
 
 from bigsub.errors import DamagedError
 from bigsub.storage import chunks
-from bigsub.storage.folder import Folder, new_id
 from bigsub.storage.groups import Group, GroupWriter
+from bigsub.storage.ids import new_id
+from bigsub.storage.locations import resolve
 
 TYPES = ["?", "u1", "i1", "<u2", ">u2", "i8", "u8", "f2", "f4", ">f4", "f8", "O"]
 
 
 def written(array):
-    writer = GroupWriter(Folder.at("folder"), new_id())
+    writer = GroupWriter(resolve("folder"), new_id())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chunks, "SLAB_BYTES", 100)
         writer.add("values", array)

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from bigsub.errors import ConflictError, DamagedError, InputError
-from bigsub.storage.folder import Folder
+from bigsub.storage.local import Local
+from bigsub.storage.locations import resolve
 from bigsub.storage.log import Log
 
 
@@ -16,7 +17,7 @@ class Note:
 
 @pytest.fixture
 def log():
-    return Log(Folder.at("log"), "store", Note)
+    return Log(resolve("log"), "store", Note)
 
 
 def test_of_two_writers_from_one_state_only_the_first_succeeds(log):
@@ -29,13 +30,13 @@ def test_of_two_writers_from_one_state_only_the_first_succeeds(log):
 
 
 def test_a_writer_recognises_its_own_retried_record(log, monkeypatch):
-    create = Folder.create
+    create = Local.create
 
-    def twice(folder, key, content):
-        create(folder, key, content)
-        create(folder, key, content)
+    def twice(file, content):
+        create(file, content)
+        create(file, content)
 
-    monkeypatch.setattr(Folder, "create", twice)
+    monkeypatch.setattr(Local, "create", twice)
     assert log.commit(log.head(), Note("once")) == log.head()
 
 

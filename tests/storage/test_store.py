@@ -64,8 +64,10 @@ def test_ingest_killed_at_any_point_ends_as_an_unbroken_one(small_steps, monkeyp
     images, labels = faces(8, 8)
     write_images("first", images[:8], labels[:8])
     write_images("second", images[8:], labels[8:], start=8)
-    decoded, decode = [], bigsub.sources.images.decode
-    monkeypatch.setattr("bigsub.sources.images.decode", lambda *a: decoded.append(1) or decode(*a))
+    decoded, decode = [], bigsub.ingestion.image_files.decode
+    monkeypatch.setattr(
+        "bigsub.ingestion.image_files.decode", lambda *a: decoded.append(1) or decode(*a)
+    )
     redone = []
     for kill_at in range(1, 1000, 7):
         store = f"store{kill_at}"

@@ -11,7 +11,7 @@ import scipy.io
 from PIL import Image
 
 import bigsub
-from bigsub.sources.synthetic import synthetic_faces
+from bigsub.data.synthetic import synthetic_faces
 
 
 def decaying(n, d, seed=0, rate=0.9, offset=3.0):

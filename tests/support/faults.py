@@ -10,31 +10,31 @@ import pytest
 import bigsub
 
 SMALL_STEPS = {
-    "bigsub.engine.plan.BLOCK_ROWS": 32,
-    "bigsub.engine.plan.ONE_BLOCK_ROWS": 32,
-    "bigsub.engine.plan.LEAST_RUN_ROWS": 64,
-    "bigsub.engine.plan.LEAST_RUN_VALUES": 1,
-    "bigsub.engine.plan.LEAST_SEGMENT_VALUES": 1,
-    "bigsub.engine.plan.SUMMARY_SHARE": 2,
-    "bigsub.engine.kernel_stream.INCREMENT_ROWS": 64,
-    "bigsub.engine.kernel_stream.BLOCK_ROWS": 32,
-    "bigsub.engine.kernel_stream.TILE_WORK": 1 << 21,
-    "bigsub.engine.stream.INCREMENT_ROWS": 64,
-    "bigsub.methods.shelves.LEAST_SHELF_ROWS": 16,
-    "bigsub.methods.shelves.MOST_PAGE_SLOTS": 2,
-    "bigsub.methods.shelves.MOST_SHELF_ROWS": 32,
-    "bigsub.storage.append.PART_ROWS": 16,
+    "bigsub.methods.pca.sizing.BLOCK_ROWS": 32,
+    "bigsub.methods.pca.sizing.ONE_BLOCK_ROWS": 32,
+    "bigsub.methods.pca.sizing.LEAST_RUN_ROWS": 64,
+    "bigsub.methods.pca.sizing.LEAST_RUN_VALUES": 1,
+    "bigsub.methods.pca.sizing.LEAST_SEGMENT_VALUES": 1,
+    "bigsub.methods.pca.sizing.SUMMARY_SHARE": 2,
+    "bigsub.methods.kpca.exact.INCREMENT_ROWS": 64,
+    "bigsub.methods.kpca.exact.BLOCK_ROWS": 32,
+    "bigsub.methods.kpca.exact.TILE_WORK": 1 << 21,
+    "bigsub.methods.pca.stream.INCREMENT_ROWS": 64,
+    "bigsub.methods.discriminant.partitions.LEAST_PARTITION_ROWS": 16,
+    "bigsub.methods.discriminant.partitions.MOST_PAGE_SLOTS": 2,
+    "bigsub.methods.discriminant.partitions.MOST_PARTITION_ROWS": 32,
+    "bigsub.storage.parts.PART_ROWS": 16,
     "bigsub.storage.pacing.LEAST_SECONDS": 0,
     "bigsub.storage.pacing.SHARE": 1e9,
-    "bigsub.workflows.ingest_attempt.PARCEL_ROWS": 8,
+    "bigsub.ingestion.attempt.PARCEL_ROWS": 8,
 }
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["distributed", "pytest", "bigsub.workflows.demo"])
+_context.set_forkserver_preload(["distributed", "pytest", "bigsub.training.demo"])
 
 
-def start(command, *arguments, kill_at=None, patches=None, **options):
+def start(command, *arguments, kill_at=None, patches=None, setup=None, **options):
     """Run `bigsub.<command>` in small steps. It dies at its `kill_at`th fsync or hard link."""
-    given = command, arguments, options, kill_at, SMALL_STEPS | (patches or {})
+    given = command, arguments, options, kill_at, SMALL_STEPS | (patches or {}), setup
     process = _context.Process(target=_child, args=given)
     process.start()
     return process
@@ -54,7 +54,9 @@ def was_killed(command, *arguments, kill_at, **options):
     return status != 0
 
 
-def _child(command, arguments, options, kill_at, patches):
+def _child(command, arguments, options, kill_at, patches, setup):
+    if setup:
+        setup()
     patch, events = pytest.MonkeyPatch(), itertools.count(1)
     for target, value in patches.items():
         patch.setattr(target, value)

@@ -1,0 +1,32 @@
+from .data.opening import Data as Data
+from .data.store import open_store as open_store
+from .errors import BigsubError as BigsubError
+from .estimators.ccipca import CCIPCA as CCIPCA
+from .estimators.discriminants import ICDCA as ICDCA
+from .estimators.discriminants import Fisherfaces as Fisherfaces
+from .estimators.kernel_pca import IncrementalKernelPCA as IncrementalKernelPCA
+from .estimators.loading import load as load
+from .estimators.pca import IncrementalPCA as IncrementalPCA
+from .execution.compute import Compute as Compute
+from .ingestion.ingest import ingest as ingest
+from .ingestion.reading import Reading as Reading
+from .ingestion.split import split as split
+from .maintenance.forget import forget as forget
+from .maintenance.inspect import info as info
+from .maintenance.inspect import verify as verify
+from .maintenance.upkeep import clean as clean
+from .maintenance.upkeep import relabel as relabel
+from .maintenance.upkeep import restore as restore
+from .maintenance.upkeep import rollback as rollback
+from .output.draw import draw as draw
+from .output.export import export as export
+from .output.report import report as report
+from .output.transform import transform as transform
+from .recognition.evaluate import evaluate as evaluate
+from .recognition.identify import identify as identify
+from .recognition.recognizer import Recognizer as Recognizer
+from .training.demo import demo as demo
+from .training.fit import fit as fit
+from .training.run import run as run
+
+__version__: str

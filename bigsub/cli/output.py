@@ -1,0 +1,84 @@
+"""`transform`, `report`, `draw` and `export`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from click import argument, command, option
+
+import bigsub
+from bigsub.cli import console, options
+from bigsub.messages import counted
+
+if TYPE_CHECKING:
+    from bigsub.output.report import Reported
+
+
+@command
+@options.model
+@argument("out", help="A .png or .jpg file.")
+@option("--count", default=23, metavar="N", help="How many components to draw.")
+@options.version
+@options.overwrite
+@options.json
+def draw(json: bool, **given: Any) -> None:
+    """Save a picture of the mean face and the component faces."""
+    result = bigsub.draw(**given)
+    console.show(
+        result, json, lambda _: [f"Drew {result.n_components} components in {result.out}."]
+    )
+
+
+@command
+@options.store_or_model
+@argument("out", help=".h5 or .npz; for a store also .zarr or .csv.")
+@options.version
+@options.overwrite
+@options.json
+def export(**given: Any) -> None:
+    """Write a store or a model as one file that needs no bigsub."""
+    line = "Wrote version {0.version} of the {0.kind} to {0.out}."
+    console.call(bigsub.export, lambda result: [line.format(result)], **given)
+
+
+@command
+@options.model
+@argument("out", metavar="OUT.html", help="The page to write.")
+@option("--test", metavar="DATA", help="Held-out images, for accuracy and mistakes.")
+@option(
+    "--faces",
+    default=8,
+    metavar="N",
+    help="The most examples of each kind. 0 embeds no photograph.",
+)
+@options.version
+@options.overwrite
+@options.describing("test")
+@options.compute
+@options.json
+def report(**given: Any) -> None:
+    """Show a model as one self-contained page."""
+    console.call(bigsub.report, reported, **given)
+
+
+def reported(result: Reported) -> Iterator[str]:
+    yield f"Wrote version {result.version} to {result.out}."
+    if result.n_photographs:
+        photographs = counted(result.n_photographs, "photograph")
+        yield f"The page embeds {photographs}. With --faces 0 it has none."
+
+
+@command
+@options.model
+@options.data
+@argument("out", help="A .zarr, .h5, .npy, .npz or .csv file.")
+@options.version
+@options.overwrite
+@options.describing("data")
+@options.compute
+@options.json
+def transform(**given: Any) -> None:
+    """Write each image's features, with its name and label."""
+    line = "Wrote {0.n_images:,} rows of {0.n_components} features to {0.out}."
+    console.call(bigsub.transform, lambda result: [line.format(result)], **given)

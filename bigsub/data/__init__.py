@@ -1,0 +1,1 @@
+"""Rows of any array or store, behind one reader: `dataset.Dataset`."""

@@ -1,0 +1,1 @@
+"""Arrays in files, read where they lie."""

@@ -1,0 +1,134 @@
+"""What a method knows of any data: rows with ids, to be read in order."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self, cast
+
+import numpy as np
+
+from bigsub.errors import InputError
+from bigsub.storage.chunks import SLAB_BYTES, reblock
+from bigsub.storage.ids import IdSet
+from bigsub.storage.image_format import ImageFormat
+from bigsub.storage.text import TEXT, UNLABELLED
+
+SAMPLE_WINDOWS = 128
+
+
+class Dataset(ABC):
+    """Rows in ascending order of id. Each kind is a frozen dataclass.
+
+    A dataset that lies in files pickles to a location and its ids, so it is what a task is given.
+    """
+
+    ids: IdSet
+    format: ImageFormat
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def chunk_rows(self) -> int:
+        """Reading fewer rows than this at a time would decode some bytes repeatedly."""
+        return 1
+
+    @property
+    def slab_bytes(self) -> int:
+        """About the most memory that reading holds at once."""
+        return 2 * max(SLAB_BYTES, self.format.row_bytes)
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether another process can find the rows, without being sent them."""
+        return True
+
+    @property
+    def location(self) -> str | None:
+        """What a worker must be able to see."""
+        return None
+
+    @property
+    def graph(self) -> Any:
+        """The Dask array that must be computed to give the rows, if there is one."""
+        return None
+
+    def holding(self, array: Any) -> Self:
+        """With `array` in the place of `graph`."""
+        return self
+
+    def row_number(self, position: int) -> int:
+        """What the user would call the row at this position."""
+        return int(self.ids.array()[position])
+
+    def select(self, ids: IdSet) -> Self:
+        """The rows with these ids, which must all be present."""
+        return replace(cast(Any, self), ids=ids)
+
+    @abstractmethod
+    def slabs(self) -> Iterator[np.ndarray]:
+        """All rows as (rows, n_features) arrays of whatever length reads well."""
+
+    def labels(self) -> np.ndarray:
+        return np.full(len(self), UNLABELLED, TEXT)
+
+    def names(self) -> np.ndarray:
+        return np.array([f"row {row}" for row in self.ids.array().tolist()], TEXT)
+
+    def runs(self, rows: int) -> Iterator[Self]:
+        return map(self.select, self.ids.pieces(rows))
+
+    def sampled(self, rows: int) -> Self:
+        """About so many rows, in windows spread from the first to the last."""
+        if len(self) <= rows:
+            return self
+        windows = min(rows, SAMPLE_WINDOWS)
+        starts = np.linspace(0, len(self), windows, endpoint=False).astype(int)
+        stops = starts + math.ceil(rows / windows)
+        positions = IdSet.joining(zip(starts, stops.clip(max=len(self)), strict=True))
+        return self.select(self.ids.at(positions))
+
+    def blocks(self, rows: int) -> Iterator[np.ndarray]:
+        """All rows, `rows` at a time, checked to be finite."""
+        done = 0
+        for block in reblock(self.slabs(), rows):
+            if block.dtype.kind == "f" and not np.isfinite(block).all():
+                row = done + int(np.argmin(np.isfinite(block).all(axis=1)))
+                raise InputError(
+                    f"Row {self.row_number(row)} contains NaN, infinity or a masked value. "
+                    "Repair or remove it, and try again."
+                )
+            done += len(block)
+            yield block
+
+    def read(self) -> np.ndarray:
+        """All rows in one array."""
+        nothing = np.empty((0, self.format.n_features), self.format.dtype)
+        return next(self.blocks(max(len(self), 1)), nothing)
+
+
+def take(array: Any, rows: IdSet, slab_rows: int) -> Iterator[np.ndarray]:
+    """Read `rows` of an array, touching each aligned slab of `slab_rows` at most once."""
+    by_slab: dict[int, list[tuple[int, int]]] = {}
+    for start, stop in rows.ranges:
+        for slab in range(start // slab_rows, (stop - 1) // slab_rows + 1):
+            inside = max(start, slab * slab_rows), min(stop, (slab + 1) * slab_rows)
+            by_slab.setdefault(slab, []).append(inside)
+    for ranges in by_slab.values():
+        first, stop = ranges[0][0], ranges[-1][1]
+        if len(ranges) == 1:
+            yield array[first:stop]
+        elif getattr(array, "reads_single_rows", False):
+            yield array[IdSet(tuple(ranges)).array()]
+        else:
+            yield array[first:stop][IdSet(tuple(ranges)).array() - first]
+
+
+def unmasked(values: Any) -> Any:
+    """With NaN for whatever a NumPy mask hides."""
+    if isinstance(values, list | tuple) and any(hasattr(row, "filled") for row in values):
+        values = np.ma.stack(values)
+    if not (hasattr(values, "filled") and np.ma.is_masked(values)):
+        return values
+    return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)

@@ -1,0 +1,54 @@
+"""Finding the image that a line of a user's file speaks of."""
+
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from bigsub.storage.text import canonical
+
+ABSENT, AMBIGUOUS = -1, -2
+
+
+class NameIndex:
+    """Finds images by their path, by a longer or shorter form of it, or without the extension."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._whole: dict[str, int] = {}
+        self._loose: dict[str, int] = {}
+        for position, name in enumerate(names):
+            name = _normal(name)
+            _enter(self._whole, name, position)
+            for tail in tails(name.casefold()):
+                _enter(self._loose, tail, position)
+                _enter(self._loose, tail.removesuffix(PurePosixPath(tail).suffix), position)
+
+    def find(self, name: str) -> int:
+        """The image's position, or ABSENT, or AMBIGUOUS."""
+        name = _normal(name)
+        for tail in tails(name):
+            if tail in self._whole:
+                return self._whole[tail]
+        return self._loose.get(name.casefold(), ABSENT)
+
+
+def _normal(name: str) -> str:
+    return canonical(name).replace("\\", "/").removeprefix("./")
+
+
+def tails(name: str) -> list[str]:
+    parts = name.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _enter(index: dict[str, int], key: str, position: int) -> None:
+    index[key] = position if index.get(key, position) == position else AMBIGUOUS
+
+
+def finder(names: np.ndarray, top: str, cells: Iterable[str]) -> NameIndex:
+    """For a table's cells. If they name the source's own folder, `top`, they must all do so."""
+    in_full = NameIndex(f"{top}/{name}" for name in names)
+    prefix = f"/{canonical(top)}/"
+    if top and any(prefix in f"/{_normal(cell)}" and in_full.find(cell) >= 0 for cell in cells):
+        return in_full
+    return NameIndex(names)

@@ -1,1 +1,0 @@
-"""Plans runs, hands them to workers and absorbs the results in order."""

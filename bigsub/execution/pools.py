@@ -1,0 +1,66 @@
+"""Workers on this machine: threads for the maths, and processes for decoding images.
+
+Neither opens a socket, as a local Dask cluster would, to every user of the machine.
+"""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from bigsub.execution.blas import one_blas_thread
+from bigsub.execution.budget import Needs
+from bigsub.execution.runner import Pending, persistently
+from bigsub.storage.interrupts import SIGNALS
+
+
+@dataclass(frozen=True)
+class ExecutorPool:
+    executor: Executor
+    threads: int
+
+    def width(self, needs: Needs) -> int:
+        # Twice the threads keeps workers busy while the coordinator is.
+        return 2 * self.threads
+
+    def bind(self, task: Callable[[Any], Any]) -> Callable[[Any], Pending]:
+        return lambda item: self.executor.submit(_run, task, item)
+
+
+def _run(task: Callable[[Any], Any], item: Any) -> Any:
+    with one_blas_thread():
+        return persistently(task, item)
+
+
+def thread_pool(workers: int, resources: ExitStack) -> ExecutorPool:
+    return ExecutorPool(resources.enter_context(ThreadPoolExecutor(workers)), workers)
+
+
+def process_pool(workers: int, resources: ExitStack) -> ExecutorPool:
+    from loky import ProcessPoolExecutor
+
+    executor = ProcessPoolExecutor(
+        workers,
+        initializer=_follow_parent,
+        initargs=(os.getpid(),),
+        env={"OPENBLAS_NUM_THREADS": "1"},
+    )
+    return ExecutorPool(resources.enter_context(executor), workers)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C and SIGTERM to the parent, and end when it does, even by SIGKILL."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

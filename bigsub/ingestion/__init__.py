@@ -1,0 +1,1 @@
+"""Sources into a store: labels, decoding and alignment."""

@@ -1,0 +1,85 @@
+"""The rows of an array, as a source."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigsub.data.arrays.array_data import ArrayData
+from bigsub.data.conform import check_storable, conform, in_type
+from bigsub.errors import InputError
+from bigsub.ingestion.source import Loaded, Offer
+from bigsub.storage.ids import IdSet
+from bigsub.storage.image_format import ImageFormat, pixel_digests
+from bigsub.storage.place import Place
+
+
+class ArrayRows:
+    needs_decoding = False
+
+    def __init__(
+        self, path: Place, data: ArrayData, how: str, remarks: list[str], problems: dict[int, str]
+    ) -> None:
+        """`how` stands for the options that decide what the rows are."""
+        self.location, self._data = str(path), data
+        self._remarks, self._problems = remarks, problems
+        self._stamp = hashlib.sha256(
+            f"{''.join(file.stamp() for file in data.files or [path])} {data.format} {how}".encode()
+        ).hexdigest()[:32]
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def names(self, *, in_full: bool) -> np.ndarray:
+        return self._data.names()
+
+    def set_labels(self, labels: np.ndarray) -> None:
+        self._data = replace(self._data, label_values=labels)
+
+    def first(self) -> tuple[str, ImageFormat]:
+        return self._data.title, self._data.format
+
+    def offers(self, rows: int) -> Iterator[Offer]:
+        chunk = self._data.chunk_rows
+        for run in self._data.runs(chunk * max(rows // chunk, 1)):
+            stamps = [f"{self._stamp} {row}" for row in range(run.ids.start, run.ids.stop)]
+            yield Offer(run.ids.start, run.names(), run.labels(), stamps)
+
+    def parcel(self, items: np.ndarray) -> RowParcel:
+        problems = {item: self._problems[item] for item in items.tolist() if item in self._problems}
+        return RowParcel(self._data.select(IdSet.of(items)), problems)
+
+    def remarks(self) -> list[str]:
+        return self._remarks
+
+
+@dataclass(frozen=True)
+class RowParcel:
+    data: ArrayData
+    #: What is known to be wrong with some rows, by id.
+    problems: dict[int, str]
+
+    def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
+        given = self.data.format
+        try:
+            check_storable(given, stored, self.data.title, example)
+        except InputError as error:
+            if is_new or not skip_bad:
+                raise
+            nothing = np.empty((0, *stored.shape), stored.dtype)
+            bad = [(name, str(error).partition(". ")[0]) for name in self.data.names()]
+            return Loaded(np.empty(0, int), nothing, [], pixel_digests(nothing), bad)
+        slabs = self.data.select(self.data.ids - self.data.holes).slabs()
+        rows = np.concatenate([np.empty((0, given.n_features), given.dtype), *slabs])
+        finite = ~np.isin(self.data.ids.array(), (self.data.ids & self.data.holes).array())
+        finite[finite.copy()] = sound = np.isfinite(rows).all(axis=1)
+        wrong = zip(self.data.names()[~finite], self.data.ids.array()[~finite], strict=True)
+        bad = [(name, self.problems.get(row, "it contains NaN or infinity")) for name, row in wrong]
+        rows = rows[sound] if bad else rows
+        hashes = [hashlib.sha256(row.data).digest() for row in rows]
+        pixels = in_type(conform(rows, given, stored), stored, self.data.title)
+        pixels = pixels.reshape(len(rows), *stored.shape)
+        return Loaded(np.flatnonzero(finite), pixels, hashes, pixel_digests(pixels), bad)

@@ -1,0 +1,246 @@
+"""One attempt at an ingest: reading the sources in parcels, committing, and telling the user."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from operator import methodcaller
+
+import numpy as np
+
+from bigsub.data.labels import PATH_RULES
+from bigsub.data.store import Store, open_store
+from bigsub.errors import InputError
+from bigsub.execution.budget import Needs
+from bigsub.execution.compute import Compute
+from bigsub.execution.runner import Runner
+from bigsub.ingestion.append import Appended, Appender
+from bigsub.ingestion.opening import Sources
+from bigsub.ingestion.reading import Reading
+from bigsub.ingestion.source import Offer, Parcel
+from bigsub.messages import Progress, counted, note
+from bigsub.storage.groups import checksum
+from bigsub.storage.image_format import ImageFormat
+from bigsub.storage.locations import place
+from bigsub.storage.log import Commit
+from bigsub.storage.manifest import StoreManifest
+from bigsub.storage.parts import HASH, Batch, image_key, stamp_hash
+from bigsub.storage.place import Place
+from bigsub.storage.text import UNLABELLED
+
+PARCEL_ROWS = 512
+PARCEL_BYTES = 8 << 20
+#: Fewer files than this are decoded before worker processes could start.
+FEW_FILES = 64
+FEW_SMALL_FILES = 3000
+
+
+@dataclass(frozen=True)
+class Ingested:
+    added: int
+    #: Images that were not added: those the store held already, and the bad ones.
+    skipped: int
+    #: Files that are no images.
+    passed_over: int
+    relabelled: int
+    bad: list[dict[str, str]]
+    #: New images whose pixels the store also holds under another name.
+    identical: int
+    #: Images that have been forgotten, and stay out; and files that are still being written.
+    forgotten: int
+    left_for_later: int
+    n_images: int
+    n_labels: int
+    image_shape: tuple[int, ...]
+    version: int
+
+
+@dataclass
+class _Tally:
+    images: int = 0
+    passed_over: int = 0
+    bad: list[tuple[str, str]] = field(default_factory=list)
+    unlabelled: int = 0
+    first_unlabelled: str = ""
+    labels: set[str] = field(default_factory=set)
+
+    def count(self, names: np.ndarray, labels: np.ndarray) -> None:
+        self.images += len(names)
+        unlabelled = names[labels == UNLABELLED]
+        self.unlabelled += len(unlabelled)
+        self.first_unlabelled = self.first_unlabelled or "".join(unlabelled[:1])
+        if len(self.labels) < 3:
+            self.labels.update(labels.tolist())
+
+
+class Attempt:
+    def __init__(
+        self,
+        found: Sources,
+        folder: Place,
+        base: Commit[StoreManifest],
+        reading: Reading,
+        dtype: str | None,
+        *,
+        is_scheduled: bool,
+    ) -> None:
+        """`dtype` is one that an earlier attempt has found the values to need."""
+        self.sources, self.reading, self.n_unsettled = found.opened, reading, found.n_unsettled
+        self.tally = _Tally(passed_over=found.n_passed_over, bad=list(found.bad))
+        self.is_scheduled = is_scheduled
+        if base.manifest and base.manifest.format:
+            self.example = f"each image of {folder}"
+            self.format = reading.continued_format(base.manifest.format, folder)
+        else:
+            self.example, first = self._first_image()
+            self.format = reading.new_format(self.example, first)
+        if dtype:
+            self.format = replace(self.format, dtype=np.result_type(self.format.dtype, dtype).name)
+        job = checksum(f"{[source.location for source in self.sources]} {self.format}".encode())
+        self.appender = Appender(folder, base, self.format, job, readmit=reading.readmit)
+
+    def run(self, compute: Compute, progress: Progress) -> Appended:
+        total = sum(map(len, self.sources)) + self.tally.passed_over + len(self.tally.bad)
+        files = sum(len(source) for source in self.sources if source.needs_decoding)
+        few = FEW_FILES if self.format.resize else FEW_SMALL_FILES
+        folders = [
+            s.location for s in self.sources if not s.needs_decoding or place(s.location).is_dir()
+        ]
+        with compute.decoder(folders, worth_processes=files > few) as runner:
+            progress("ingest", 0, total)
+            try:
+                for _ in self._load(runner):
+                    tally = self.tally
+                    progress("ingest", tally.images + tally.passed_over + len(tally.bad), total)
+            except KeyboardInterrupt:
+                self.appender.checkpoint()
+                raise
+        progress("ingest", total, total)
+        self._check()
+        labelling = self.reading.labelling
+        relabel = bool(labelling.rule or labelling.pattern or labelling.column)
+        # A job repeats its options every night, and must not undo `bigsub relabel` by that.
+        if self.is_scheduled and (labelling.pattern or labelling.rule in PATH_RULES):
+            relabel = False
+        return self.appender.commit(relabel=relabel, same_sources=self.is_scheduled)
+
+    def report(self, appended: Appended, folder: Place) -> Ingested:
+        tally = self.tally
+        store = open_store(folder, version=appended.version) if appended.version else None
+        if appended.barred and not self.is_scheduled:
+            forgotten = counted(appended.barred, "image has", "images have")
+            note(f"{forgotten} been forgotten, and will stay out unless you give `readmit`.")
+        if self.reading.align and tally.images > appended.added and not self.is_scheduled:
+            note(
+                "Images that the store held already keep their crops. To align one again, forget "
+                "it, and ingest with `readmit`."
+            )
+        for name, problem in tally.bad:
+            note(f"Skipped {name}: {problem}.")
+        for remark in (remark for source in self.sources for remark in source.remarks()):
+            note(remark)
+        self._note_labels()
+        return Ingested(
+            added=appended.added,
+            skipped=tally.images + len(tally.bad) - appended.added,
+            passed_over=tally.passed_over,
+            relabelled=appended.relabelled,
+            bad=[{"name": name, "problem": problem} for name, problem in tally.bad],
+            identical=_note_identical(store) if store is not None and appended.added else 0,
+            forgotten=appended.barred,
+            left_for_later=self.n_unsettled,
+            n_images=0 if store is None else len(store),
+            n_labels=0 if store is None else store.n_labels,
+            image_shape=self.format.shape,
+            version=appended.version,
+        )
+
+    def _first_image(self) -> tuple[str, ImageFormat]:
+        for source in self.sources:
+            if found := source.first():
+                return found
+        # With no image to read, any format serves to find out why.
+        return "nothing", ImageFormat((1, 1), "uint8")
+
+    def _load(self, runner: Runner) -> Iterator[None]:
+        rows = min(max(PARCEL_BYTES // self.format.row_bytes, 1), PARCEL_ROWS)
+        waiting: deque[tuple[Offer, np.ndarray, np.ndarray]] = deque()
+
+        def parcels() -> Iterator[Parcel]:
+            for source in self.sources:
+                for offer in source.offers(rows):
+                    stamps = self._stamps(offer)
+                    unseen = self.appender.unseen(stamps, offer.labels)
+                    self.tally.count(offer.names[~unseen], offer.labels[~unseen])
+                    if unseen.any():
+                        waiting.append((offer, stamps, np.flatnonzero(unseen)))
+                        yield source.parcel(offer.start + np.flatnonzero(unseen))
+
+        options = {"skip_bad": self.reading.skip_bad, "is_new": not self.appender.has_images}
+        task = methodcaller("load", self.format, self.example, **options)
+        for loaded in runner.map(task, parcels(), Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)):
+            offer, stamps, sent = waiting.popleft()
+            if loaded.bad and not self.reading.skip_bad:
+                raise InputError(
+                    "{} cannot be read: {}. Nothing was added. ".format(*loaded.bad[0])
+                    + "Repair or remove it, or give `skip_bad`."
+                )
+            kept = sent[loaded.kept]
+            names, labels = offer.names[kept], offer.labels[kept]
+            pairs = zip(names, loaded.content_hashes, strict=True)
+            keys = np.array([image_key(self.appender.salt, *pair) for pair in pairs], HASH)
+            self.appender.add(
+                Batch(loaded.images, labels, names, keys, stamps[kept], loaded.digests)
+            )
+            self.tally.count(names, labels)
+            self.tally.bad += loaded.bad
+            self.tally.passed_over += len(sent) - len(kept) - len(loaded.bad)
+            yield
+
+    def _stamps(self, offer: Offer) -> np.ndarray:
+        pairs = zip(offer.names, offer.stamps, strict=True)
+        return np.array([stamp_hash(self.appender.salt, *pair) for pair in pairs], HASH)
+
+    def _check(self) -> None:
+        tally, pattern = self.tally, self.reading.label_pattern
+        if not tally.images and not self.appender.has_images and not self.is_scheduled:
+            where = ", ".join(source.location for source in self.sources) or "the sources"
+            others = tally.passed_over + len(tally.bad)
+            found = f"none of its {counted(others, 'file')} is a readable image"
+            found += "".join(f" ({name}: {problem})" for name, problem in tally.bad[:1])
+            raise InputError(
+                f"Nothing to ingest in {where}: {found if others else 'it has no files to read'}."
+            )
+        if pattern and tally.unlabelled == tally.images > 0:
+            raise InputError(
+                f"`label_pattern` matches no image's name, such as {tally.first_unlabelled}."
+            )
+
+    def _note_labels(self) -> None:
+        tally, labelling = self.tally, self.reading.labelling
+        from_files = any(source.needs_decoding for source in self.sources)
+        has_one = len(tally.labels) == 1 and tally.images > 1 and not tally.unlabelled
+        if labelling.from_folders and from_files and has_one:
+            note(
+                f"All these images have one label, {min(tally.labels)}, after their folder. If the "
+                "person is in the file name, run this again with `labels='filename'`."
+            )
+        if tally.unlabelled and labelling.rule != "none":
+            note(
+                f"{counted(tally.unlabelled, 'image')} got no label, such as "
+                f"{tally.first_unlabelled}. See `labels`."
+            )
+
+
+def _note_identical(store: Store) -> int:
+    digests = np.concatenate(list(store.rows.column("digests")))
+    _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
+    copies = np.flatnonzero(first[inverse] != np.arange(len(digests)))
+    copies = copies[copies >= len(store) - len(store.history[-1].added)]
+    if len(copies):
+        pair = store.ids[[first[inverse[copies[0]]], copies[0]]]
+        original, copy = store.names_of(pair)
+        note(
+            f"{counted(len(copies), 'new image repeats', 'new images repeat')} another, pixel for "
+            f"pixel: {copy} is the same as {original}."
+        )
+    return len(copies)

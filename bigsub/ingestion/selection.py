@@ -1,0 +1,93 @@
+"""Which of the files in a folder or an archive are to be read, and as what."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from bigsub.data.arrays.formats import ARRAY_SUFFIXES
+from bigsub.ingestion.containers import Container, Entry, is_hidden, is_named_as_archive
+from bigsub.ingestion.decoding import could_be_image, is_named_as_image, is_renamed
+from bigsub.storage.text import canonical
+
+_UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp")
+_TABLES = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class Listing:
+    every: list[Entry]
+    #: Those that are to be tried as images.
+    entries: list[Entry]
+    has_images: bool
+    #: The names of arrays, archives and tables, which can be sources of their own.
+    packed: list[str]
+    #: Those of `entries` that a further ending, such as .bad, has put out of use.
+    renamed: set[str]
+    n_unsettled: int
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Shell patterns for a file's path, its name or any folder above it, in any letter case."""
+
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    #: A file is taken only once it has been still for this many seconds.
+    settle: float = 0
+
+    def admits(self, name: str) -> bool:
+        wanted = not self.include or _matches(name, self.include)
+        return wanted and not (self.exclude and _matches(name, self.exclude))
+
+    def listing(self, container: Container, *, is_folder: bool) -> Listing:
+        every = container.entries()
+        admitted = [entry for entry in every if self.admits(entry.name)]
+        still = _still(admitted, container, self.settle) if self.settle else admitted
+        homes = {entry.name: _packed_in(entry.name) for entry in still} if is_folder else {}
+        has_images = any(could_be_image(e.name) and not homes.get(e.name) for e in still)
+        # Beside images, a table says something about them. So does an array of an image's name.
+        stems = {name.rpartition(".")[0] for name in homes if is_named_as_image(name)}
+        homes = {name: home for name, home in homes.items() if name.rpartition(".")[0] not in stems}
+        packed = {
+            n: h for n, h in homes.items() if h and not (has_images and h.lower().endswith(_TABLES))
+        }
+        entries = [entry for entry in still if entry.name not in packed]
+        endings = tuple(suffix for p in self.include if (suffix := PurePosixPath(p.lower()).suffix))
+        renamed = {
+            e.name for e in entries if is_renamed(e.name) and not e.name.lower().endswith(endings)
+        }
+        unsettled = len(admitted) - len(still)
+        return Listing(every, entries, has_images, sorted(set(packed.values())), renamed, unsettled)
+
+
+def _still(entries: list[Entry], container: Container, seconds: float) -> list[Entry]:
+    """Those that are not being copied in."""
+    entries = [entry for entry in entries if not entry.name.lower().endswith(_UNFINISHED)]
+    age = time.time() - max((entry.changed for entry in entries), default=0)
+    if age >= seconds:
+        return entries
+    time.sleep(min(seconds - age, seconds))
+    stamps = {entry.name: entry.stamp for entry in container.entries()}
+    return [entry for entry in entries if stamps.get(entry.name) == entry.stamp]
+
+
+def _packed_in(name: str) -> str | None:
+    """The array file, archive or table that this file is, or is part of."""
+    if is_hidden(name):
+        return None
+    if (at := name.lower().find(".zarr/")) >= 0:
+        return name[: at + len(".zarr")]
+    is_packed = is_named_as_archive(name) or name.lower().endswith(ARRAY_SUFFIXES + _TABLES)
+    return name if is_packed else None
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    parts = name.lower().split("/")
+    folders = ["/".join(parts[:stop]) for stop in range(2, len(parts) + 1)]
+    return any(
+        fnmatchcase(candidate, canonical(pattern).lower().strip("/"))
+        for pattern in patterns
+        for candidate in (*parts, *folders)
+    )

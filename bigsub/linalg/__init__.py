@@ -1,0 +1,1 @@
+"""The update, merge, sweep and certificate that methods share, as functions on frozen values."""

@@ -1,0 +1,223 @@
+"""The summary of a set of rows, and the two ways in which it grows: `absorb` and `merge`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from bigsub.linalg import lapack
+from bigsub.linalg.stack import Rows
+from bigsub.linalg.update import EPS32, EPS64, ROUNDING_UNITS, Precision, Update, update
+
+Center = Literal["running", "fixed", "none"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What an update keeps, what it centres on, and how fast it forgets."""
+
+    keep: int
+    center: Center = "running"
+    half_life: float | None = None
+
+    def emptied(self, space: Eigenspace) -> Eigenspace:
+        """No rows, and nothing of those in `space` but an origin that must stay."""
+        return Eigenspace.empty(len(space.mean)) if self.center == "running" else space.emptied()
+
+    def decay(self, age: float | np.ndarray) -> np.ndarray:
+        return np.exp2(-np.asarray(age) / (self.half_life or np.inf))
+
+
+@dataclass(frozen=True)
+class Eigenspace:
+    """Rows whose scatter about `mean` is basisᵀ basis + E, with 0 ⪯ E ⪯ dropped · I.
+
+    That holds give or take `rounding`, for any order of updates and merges.
+    """
+
+    #: (rank, d): the components, scaled by their singular values.
+    basis: np.ndarray
+    eigenvalues: np.ndarray
+    mean: np.ndarray
+    #: The diagonal of the true scatter.
+    column_scatter: np.ndarray
+    count: int = 0
+    #: The sum of the rows' weights, and of their squares. Without a half-life, both are `count`.
+    weight: float = 0.0
+    weight_squares: float = 0.0
+    dropped: float = 0.0
+    rounding: float = 0.0
+    #: The relative precision of the coarsest numbers that went in.
+    grain: float = EPS64
+    #: For rows that are landmark features, the squared length that those features leave out.
+    missed: float = 0.0
+    #: (d, d). If there is one, it stands for basisᵀ basis, and the basis is empty.
+    scatter: np.ndarray | None = None
+
+    @classmethod
+    def empty(cls, n_features: int) -> Eigenspace:
+        zeros = np.zeros(n_features)
+        return cls(np.empty((0, n_features)), np.empty(0), zeros, zeros)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """What divides a scatter to give a variance: n − 1, for unweighted rows."""
+        return (self.weight - self.weight_squares / self.weight if self.weight else 0.0) or 1.0
+
+    def emptied(self) -> Eigenspace:
+        """No rows, but the same origin."""
+        return replace(Eigenspace.empty(len(self.mean)), mean=self.mean)
+
+    def scaled(self, factor: float) -> Eigenspace:
+        """Every row's weight multiplied by `factor`."""
+        if factor == 1:
+            return self
+        if factor < EPS64**4:
+            return replace(self.emptied(), count=self.count, grain=self.grain)
+        return replace(
+            self,
+            basis=self.basis * factor**0.5,
+            eigenvalues=self.eigenvalues * factor,
+            column_scatter=self.column_scatter * factor,
+            weight=self.weight * factor,
+            weight_squares=self.weight_squares * factor**2,
+            dropped=self.dropped * factor,
+            rounding=self.rounding * factor,
+            missed=self.missed * factor,
+        )
+
+
+def is_narrow(dtype: np.dtype) -> bool:
+    """Whether float32 holds every value of this type exactly."""
+    return bool(np.can_cast(dtype, np.float32))
+
+
+def grain_of(dtype: np.dtype) -> float:
+    return EPS32 if is_narrow(dtype) and dtype.kind == "f" else EPS64
+
+
+def absorb(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Eigenspace:
+    """`space` with the finite rows of `block` added.
+
+    Unless the centring is "running", the rows are taken about `space.mean`, which stays.
+    """
+    rows = len(block)
+    space = decomposed(space).scaled(float(recipe.decay(rows)))
+    weights = recipe.decay(np.arange(rows)[::-1])
+    weight = float(weights.sum())
+    mean = origin = space.mean
+    new_rank = rows
+    if recipe.center == "running":
+        block_mean = _mean(block, weights if recipe.half_life else None)
+        share = weight / (space.weight + weight)
+        mean = space.mean + share * (block_mean - space.mean) if space.weight else block_mean
+        # About this point the block's scatter is its own plus what the move of the mean adds,
+        # so the running mean is exact and costs no extra row.
+        origin = block_mean - np.sqrt(1 - share) * (block_mean - space.mean)
+        new_rank -= not space.weight
+
+    narrow = is_narrow(block.dtype)
+    # Rounding in float32 is acceptable only beside the far larger error of cutting something off.
+    cuts = recipe.keep < min(len(space.basis) + new_rank, len(mean))
+    result = update(
+        space.basis,
+        space.eigenvalues,
+        [Rows(block, origin, np.sqrt(weights) if recipe.half_life else None)],
+        keep=recipe.keep,
+        new_rank=new_rank,
+        single=narrow and cuts,
+        narrow=narrow,
+    )
+    added = replace(
+        space.emptied(),
+        column_scatter=result.column_squares,
+        count=rows,
+        weight=weight,
+        weight_squares=float(weights @ weights),
+        grain=grain_of(block.dtype),
+    )
+    return joined(space, added, mean, result)
+
+
+def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
+    """The eigenspace of both sets of rows (Hall, Marshall and Martin 2000).
+
+    Unless the centring is "running", the two must have the same origin.
+    """
+    if not older.count or not newer.count:
+        return older if older.count else newer
+    if not all(Precision.DOUBLE.resolves(space.eigenvalues) for space in (older, newer)):
+        # Squared into a scatter, such a basis would lose its small components.
+        older, newer = decomposed(older), decomposed(newer)
+    older = older.scaled(float(recipe.decay(newer.count)))
+    share = newer.weight / (older.weight + newer.weight)
+    step = newer.mean - older.mean
+    link = np.sqrt(older.weight * share) * step
+    added = replace(newer, column_scatter=newer.column_scatter + link**2)
+    if older.scatter is not None or newer.scatter is not None:
+        rows = np.vstack([older.basis, newer.basis, link])
+        scatter = rows.T @ rows
+        for summed in (older.scatter, newer.scatter):
+            scatter += 0 if summed is None else summed
+        rounding = ROUNDING_UNITS * EPS64 * float(np.trace(scatter))
+        uncut = Update(np.empty((0, len(link))), np.empty(0), 0.0, rounding, link**2)
+        return replace(joined(older, added, older.mean + share * step, uncut), scatter=scatter)
+    narrow = older.basis.dtype == newer.basis.dtype == np.float32
+    result = update(
+        older.basis,
+        older.eigenvalues,
+        [Rows(newer.basis), Rows(link[None])],
+        keep=recipe.keep,
+        new_rank=len(newer.basis) + bool(link.any()),
+        single=narrow and bool(older.dropped + newer.dropped),
+        narrow=np.float32 in (older.basis.dtype, newer.basis.dtype),
+    )
+    return joined(older, added, older.mean + share * step, result)
+
+
+def decomposed(space: Eigenspace) -> Eigenspace:
+    """With a basis in place of a summed scatter. Only rounding noise is left out."""
+    if space.scatter is None:
+        return space
+    eigenvalues, vectors = lapack.eigh(space.scatter)
+    noise = ROUNDING_UNITS * EPS64 * float(np.abs(eigenvalues).sum())
+    eigenvalues = eigenvalues[eigenvalues > noise]
+    return replace(
+        space,
+        basis=np.multiply(vectors.T[: len(eigenvalues)], np.sqrt(eigenvalues)[:, None], order="C"),
+        eigenvalues=eigenvalues,
+        rounding=space.rounding + 2 * noise,
+        scatter=None,
+    )
+
+
+def _mean(block: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        if weights is None and block.dtype == np.uint8 and len(block) < 1 << 24:
+            return block.sum(axis=0, dtype=np.uint32) / len(block)
+        if weights is None:
+            return block.mean(axis=0, dtype=np.float64)
+        return np.einsum("i,ij->j", weights / weights.sum(), block)
+
+
+def joined(old: Eigenspace, added: Eigenspace, mean: np.ndarray, result: Update) -> Eigenspace:
+    weight = old.weight + added.weight
+    column_scatter = old.column_scatter + added.column_scatter
+    # The mean is rounded too, which matters when it is far larger than the spread about it.
+    blur = 4 * EPS64 * np.sqrt(weight) * np.linalg.norm(mean)
+    in_mean = float(blur * (blur + 2 * np.sqrt(column_scatter.sum())))
+    return Eigenspace(
+        basis=result.basis,
+        eigenvalues=result.eigenvalues,
+        mean=mean,
+        column_scatter=column_scatter,
+        count=old.count + added.count,
+        weight=weight,
+        weight_squares=old.weight_squares + added.weight_squares,
+        dropped=old.dropped + added.dropped + result.dropped,
+        rounding=old.rounding + added.rounding + result.rounding + in_mean,
+        grain=max(old.grain, added.grain, float(np.finfo(result.basis.dtype).eps)),
+        missed=old.missed + added.missed,
+    )

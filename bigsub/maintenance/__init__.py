@@ -1,0 +1,1 @@
+"""Forgetting, relabelling, rolling back, cleaning, verifying and describing."""

@@ -1,0 +1,170 @@
+"""`bigsub info` and `bigsub verify`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bigsub.data.store import open_store
+from bigsub.errors import DamagedError, InputError
+from bigsub.messages import Progress, note, silent
+from bigsub.storage.dependents import dependents
+from bigsub.storage.groups import Group
+from bigsub.storage.ids import IdSet
+from bigsub.storage.locations import resolve
+from bigsub.storage.log import required_kind, verify_records
+from bigsub.storage.manifest import store_log
+from bigsub.storage.model import Model
+from bigsub.storage.place import Location, Place
+
+
+@dataclass(frozen=True)
+class StoreInfo:
+    kind: str
+    version: int
+    n_images: int
+    image_shape: tuple[int, ...]
+    n_labels: int
+    dtype: str
+    resize: str | None
+    equalize: bool
+    aligned: bool
+    #: How many images of each ingest are set aside.
+    set_aside: dict[int, int]
+    n_parts: int
+    bytes: int
+    history: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    kind: str
+    #: None until a fit has finished.
+    version: int | None
+    method: str
+    n_components: int | None
+    n_samples: int
+    image_shape: tuple[int, ...]
+    settings: dict[str, Any]
+    data: str | None
+    summary: dict[str, Any]
+    #: The rows in the checkpoint, if it is ahead of every version.
+    checkpoint_samples: int | None
+    bytes: int
+    history: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Verified:
+    kind: str
+    n_groups: int
+    bytes: int
+
+
+def info(path: Location, *, version: int | None = None) -> StoreInfo | ModelInfo:
+    """Describe a store or a model."""
+    folder = resolve(path)
+    return (_store_info if required_kind(folder) == "store" else _model_info)(folder, version)
+
+
+def verify(path: Location, *, progress: Progress = silent) -> Verified:
+    """Read all that a store or a model refers to, and check it against its checksums."""
+    folder = resolve(path)
+    kind = required_kind(folder)
+    verify_records(folder)
+    if kind == "store":
+        dependents(folder)
+    _check_forgetting(folder, kind)
+    keys, problems = sorted(_keys(folder, kind)), {}
+    for done, key in enumerate(keys):
+        progress("verify", done, len(keys))
+        try:
+            Group(folder, key).verify()
+        except DamagedError as error:
+            problems[key] = str(error)
+    progress("verify", len(keys), len(keys))
+    # A writer may have retired some of them meanwhile.
+    if problems and (damaged := sorted(problems.keys() & _keys(folder, kind))):
+        raise DamagedError("\n".join(problems[key] for key in damaged))
+    return Verified(kind, len(keys), folder.size())
+
+
+def _check_forgetting(folder: Place, kind: str) -> None:
+    """What a killed writer has condemned may hold a forgotten person, and is safe to delete."""
+    if folder.is_writable():
+        store_log(folder).head_for_writing() if kind == "store" else Model(folder, writing=True)
+    if (folder / "forgetting").list():
+        note(f"A `bigsub forget` on {folder} has not finished. Run it again.")
+
+
+def _keys(folder: Place, kind: str) -> set[str]:
+    if kind == "store":
+        store = store_log(folder).head().manifest
+        return store.keys() if store else set()
+    model = Model(folder).manifest
+    return {f"objects/{name}" for name in model.objects()} if model else set()
+
+
+def _store_info(folder: Place, version: int | None) -> StoreInfo:
+    store = open_store(folder, version=version)
+    stored = store.rows.format
+    history = [
+        {
+            "version": c.version,
+            "time": c.time,
+            "added": len(c.added),
+            "relabelled": len(c.relabelled),
+            "forgotten": len(c.removed),
+            "set_aside": len(c.set_aside),
+        }
+        for c in store.history
+    ]
+    manifest = store_log(folder).head().manifest
+    aside = IdSet.union(part.ids for part in (manifest.parts if manifest else ()) if part.aside)
+    return StoreInfo(
+        kind="store",
+        version=store.version,
+        n_images=len(store),
+        image_shape=stored.shape,
+        n_labels=store.n_labels,
+        dtype=stored.dtype,
+        resize=stored.resize,
+        equalize=stored.equalize,
+        aligned=stored.aligned,
+        set_aside={c.version: len(c.added & aside) for c in store.history if c.added & aside},
+        n_parts=len(store.rows.parts),
+        bytes=folder.size(),
+        history=history,
+    )
+
+
+def _model_info(folder: Place, number: int | None) -> ModelInfo:
+    model = Model(folder)
+    manifest = model.manifest
+    if manifest is None:
+        raise InputError(f"There is no model at {folder}. Make one with `bigsub fit`.")
+    version = model.published if number is None else model.version(number)
+    snapshot = version.snapshot if version else manifest.head
+    ahead = manifest.head.state not in (None, *(kept.snapshot.state for kept in manifest.versions))
+    return ModelInfo(
+        kind="model",
+        version=version.number if version else None,
+        method=snapshot.method,
+        n_components=version.summary["n_components"] if version else None,
+        n_samples=snapshot.n_samples,
+        image_shape=snapshot.format.shape,
+        settings=snapshot.settings,
+        data=snapshot.pin.path if snapshot.pin else None,
+        summary=version.summary if version else {},
+        checkpoint_samples=manifest.head.n_samples if ahead else None,
+        bytes=folder.size(),
+        history=[
+            {
+                "version": kept.number,
+                "time": kept.time,
+                "n_samples": kept.snapshot.n_samples,
+                **kept.metrics,
+                "threshold": kept.threshold.distance if kept.threshold else None,
+                "published": kept.number == manifest.published,
+            }
+            for kept in manifest.versions
+        ],
+    )

@@ -1,0 +1,1 @@
+"""Fisherfaces and ICDCA."""

@@ -1,0 +1,85 @@
+"""Features for more images than fit in memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from bigsub.data.dataset import Dataset
+from bigsub.execution.budget import Needs
+from bigsub.execution.runner import Runner
+from bigsub.methods.projection import Projection
+from bigsub.storage.image_format import pixel_digests
+
+Result = TypeVar("Result")
+
+BLOCK_VALUES = 1 << 21
+#: A task's multiplications, and how many of them take as long as reading a pixel.
+RUN_WORK = 1 << 34
+READING_COST = 40
+MOST_RUN_ROWS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Features:
+    values: np.ndarray
+    #: The digest of each image's pixels, if asked for.
+    digests: np.ndarray
+
+
+def project(
+    projection: Projection,
+    data: Dataset,
+    runner: Runner,
+    *,
+    stage: str = "transform",
+    digests: bool = False,
+) -> Iterator[Features]:
+    """The features of the data, run by run."""
+    return project_then(_unchanged, 0, projection, data, runner, stage, digests=digests)
+
+
+def project_then(
+    use: Callable[[Features], Result],
+    cost: int,
+    projection: Projection,
+    data: Dataset,
+    runner: Runner,
+    stage: str,
+    *,
+    digests: bool = True,
+) -> Iterator[Result]:
+    """What `use` makes of each run's features, in the same task, at `cost` operations an image."""
+    width = data.format.n_features
+    block = min(max(BLOCK_VALUES // width, 16), 4096)
+    work = projection.cost(width) + READING_COST * width + cost
+    run = max(min(RUN_WORK // work, MOST_RUN_ROWS), block, data.chunk_rows, 1024 * bool(cost))
+    reading = data.slab_bytes + 2 * block * data.format.row_bytes + 8 * BLOCK_VALUES
+    results = 24 * min(run, len(data)) * projection.n_components
+    needs = Needs(projection.nbytes, reading + results + projection.nbytes)
+    task = partial(_project_run, use, projection.applier(data), block, digests)
+    if 0 < len(data) <= run:
+        yield runner.call(task, data, needs)
+    else:
+        yield from (result for _, result in runner.over_runs(stage, task, data, run, needs))
+
+
+def _unchanged(features: Features) -> Features:
+    return features
+
+
+def _project_run(
+    use: Callable[[Features], Result],
+    apply: Callable[[np.ndarray], np.ndarray],
+    rows: int,
+    digests: bool,
+    run: Dataset,
+) -> Result:
+    values, found = [], [np.empty(0, np.uint64)]
+    for block in run.blocks(rows):
+        values.append(apply(block))
+        if digests:
+            found.append(pixel_digests(block))
+    return use(Features(np.concatenate(values), np.concatenate(found)))

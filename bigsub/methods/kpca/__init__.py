@@ -1,0 +1,1 @@
+"""Kernel PCA, exact or on landmarks."""

@@ -1,0 +1,135 @@
+"""What a method must provide, and what it is given."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
+
+from bigsub.data.dataset import Dataset
+from bigsub.data.links import Links
+from bigsub.data.views import Hashed
+from bigsub.errors import check_count, check_positive
+from bigsub.execution.budget import Needs
+from bigsub.execution.runner import Runner
+from bigsub.messages import setting
+from bigsub.methods.plan import Plan, Runs
+from bigsub.methods.projection import Projection
+from bigsub.storage.ids import IdSet
+from bigsub.storage.model import Objects
+
+Result = TypeVar("Result")
+
+
+class State(Protocol):
+    """All that a method has learnt so far: a frozen dataclass of arrays, numbers and text."""
+
+    @property
+    def ids(self) -> IdSet:
+        """The rows that it has learnt from."""
+
+
+S = TypeVar("S", bound=State)
+
+
+@dataclass
+class Fit:
+    """One call to learn: the data, where to compute, and what is asked beyond the settings."""
+
+    #: Every row that can be read. It need not hold the rows that the model has absorbed.
+    data: Dataset
+    runner: Runner
+    #: Where a stored model keeps what it does not hold in memory.
+    objects: Objects | None = None
+    #: The number of refining passes that the result is to have had.
+    refine: int = 0
+    links: Links | None = None
+    #: If wanted, the hashes of the runs that tasks read whole, which come nearly free.
+    row_hashes: dict[IdSet, str] | None = None
+    rows_read: int = 0
+
+    def over_run(self, task: Callable[[Dataset], Result], run: Dataset, needs: Needs) -> Result:
+        hashing = partial(_with_hash, task, self.row_hashes is not None)
+        return self._taken(run.ids, *self.runner.call(hashing, run, needs))
+
+    def over_runs(
+        self, stage: str, task: Callable[[Dataset], Result], runs: Runs, needs: Needs
+    ) -> Iterator[tuple[IdSet, Result]]:
+        """The ids and the result of `task` for each run, in order."""
+        hashing = partial(_with_hash, task, self.row_hashes is not None)
+        data = self.data.select(runs.ids)
+        for ids, result in self.runner.over_runs(stage, hashing, data, runs.run_rows, needs):
+            yield ids, self._taken(ids, *result)
+
+    def _taken(self, ids: IdSet, result: Result, row_hash: str) -> Result:
+        if self.row_hashes is not None and row_hash:
+            self.row_hashes[ids] = row_hash
+        return result
+
+
+def _with_hash(task: Callable[[Dataset], Result], wanted: bool, run: Dataset) -> tuple[Result, str]:
+    hashed = Hashed(run, run.format, run.ids)
+    return task(hashed if wanted else run), hashed.found[0] if hashed.found else ""
+
+
+class Method(Protocol, Generic[S]):
+    """A frozen dataclass whose fields are its settings. It changes nothing that it is given.
+
+    Subclass this, write `plan` and `finish`, and pass the class to `registry.register`.
+    """
+
+    #: As users type it, and as a report prints it.
+    name: ClassVar[str]
+    title: ClassVar[str]
+    #: The dataclasses in which its states and its finished models are stored.
+    state_type: ClassVar[type]
+    projection_type: ClassVar[type[Projection]]
+    #: Whether its state holds labels, which `forget` must then erase too.
+    holds_labels: ClassVar[bool] = False
+    #: Whether it learns from must-links and cannot-links.
+    takes_links: ClassVar[bool] = False
+
+    @abstractmethod
+    def plan(self, state: S | None, fit: Fit) -> Plan[S] | None:
+        """The next work on the way to having absorbed `fit.data`, or None if there is none."""
+
+    @abstractmethod
+    def finish(self, state: S, fit: Fit, previous: Projection | None) -> Projection:
+        """The model that follows from the state. A solver may start from the `previous` one."""
+
+    def without(self, state: S, gone: IdSet, fit: Fit) -> S | None:
+        """As much of the state as owes nothing to the rows that are gone. None starts again."""
+        return None
+
+    def objects_used(self, state: S) -> tuple[str, ...]:
+        """What it has written to `fit.objects` and still needs."""
+        return ()
+
+    def detached(self, state: S, objects: Objects) -> S:
+        """The same state, using no stored object."""
+        return state
+
+    def rereads(self, state: S) -> IdSet:
+        """The absorbed rows that it may have to read again."""
+        return IdSet()
+
+    def unused_settings(self) -> dict[str, str]:
+        """Settings that would have no effect, each with the choice that makes it so."""
+        return {"refine": setting("method", self.name)}
+
+    @staticmethod
+    def describe(summary: dict[str, Any]) -> Iterable[str]:
+        """Sentences for the figures in a finished model's `summary`."""
+        return ()
+
+
+def check_shared_settings(settings: Any) -> None:
+    """The settings that every method has."""
+    check_count("n_components", settings.n_components)
+    check_count("spare", settings.spare, least=0)
+    check_count("block_size", settings.block_size)
+    check_positive("half_life", settings.half_life)
+
+
+def settings_of(method: type[Method[Any]]) -> list[str]:
+    return [item.name for item in fields(cast(Any, method))]

@@ -1,0 +1,1 @@
+"""Eigenfaces. The other methods build on its summaries."""

@@ -1,0 +1,1 @@
+"""Features, exports, pictures and the report."""

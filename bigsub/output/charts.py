@@ -1,0 +1,105 @@
+"""The geometry of small charts. The page's template draws them as SVG."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+WIDTH, HEIGHT = 560, 320
+LEFT, RIGHT, TOP, BOTTOM = 84, WIDTH - 16, 12, HEIGHT - 48
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    ticks: list[float]
+    log: bool = False
+
+    @classmethod
+    def linear(
+        cls, title: str, values: Sequence[float] | np.ndarray, *, whole: bool = False
+    ) -> Axis:
+        low, high = float(np.min(values)), float(np.max(values))
+        margin = 0.04 * (high - low) or 0.05 * abs(high) or 1.0
+        low, high = low - margin, high + margin
+        unit = 10.0 ** math.floor(math.log10((high - low) / 6))
+        step = next(unit * size for size in (1, 2, 5, 10) if (high - low) / (unit * size) <= 7)
+        step = max(step, 1) if whole else step
+        counts = range(math.ceil(low / step), math.floor(high / step) + 1)
+        return cls(title, low, high, [count * step for count in counts])
+
+    @classmethod
+    def logarithmic(cls, title: str, values: np.ndarray) -> Axis:
+        low, high = float(values.min()) / 1.3, float(values.max()) * 1.3
+        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+        sizes = (1, 2, 5) if len(powers) < 5 else (1,)
+        ticks = [size * 10.0**power for power in powers[:: len(powers) // 9 + 1] for size in sizes]
+        return cls(title, low, high, [tick for tick in ticks if low <= tick <= high], log=True)
+
+    def share(self, values: Sequence[float] | np.ndarray) -> np.ndarray:
+        scale = np.log if self.log else np.asarray
+        return (scale(values) - scale(self.low)) / (scale(self.high) - scale(self.low))
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    #: Its number in the page's palette; 0 is grey.
+    colour: int
+    title: str
+
+
+@dataclass
+class Chart:
+    title: str
+    x: Axis
+    y: Axis
+    lines: list[str] = field(default_factory=list)
+    bands: list[str] = field(default_factory=list)
+    dots: list[Dot] = field(default_factory=list)
+
+    @classmethod
+    def of_series(cls, title: str, x_title: str, y_title: str, series: dict[int, float]) -> Chart:
+        xs, ys = np.array(list(series)), np.array(list(series.values()))
+        chart = cls(title, Axis.linear(x_title, xs, whole=True), Axis.linear(y_title, ys))
+        chart.add_line(xs, ys)
+        chart.add_dots(xs, ys, [1] * len(xs), [f"{x}: {y:.3g}" for x, y in series.items()])
+        return chart
+
+    def x_ticks(self) -> list[tuple[float, str]]:
+        return list(zip(self._across(self.x.ticks), map(_number, self.x.ticks), strict=True))
+
+    def y_ticks(self) -> list[tuple[float, str]]:
+        return list(zip(self._down(self.y.ticks), map(_number, self.y.ticks), strict=True))
+
+    def add_line(self, xs: np.ndarray, ys: np.ndarray) -> None:
+        self.lines.append(self._points(xs, ys))
+
+    def add_band(self, xs: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
+        self.bands.append(self._points(np.r_[xs, xs[::-1]], np.r_[lows, highs[::-1]]))
+
+    def add_dots(
+        self, xs: np.ndarray, ys: np.ndarray, colours: Sequence[int], titles: Sequence[str]
+    ) -> None:
+        self.dots += map(Dot, self._across(xs), self._down(ys), colours, titles)
+
+    def _points(self, xs: np.ndarray, ys: np.ndarray) -> str:
+        return " ".join(map("{},{}".format, self._across(xs), self._down(ys)))
+
+    def _across(self, values: Sequence[float] | np.ndarray) -> list[float]:
+        return (LEFT + self.x.share(values) * (RIGHT - LEFT)).round(1).tolist()
+
+    def _down(self, values: Sequence[float] | np.ndarray) -> list[float]:
+        return (BOTTOM - self.y.share(values) * (BOTTOM - TOP)).round(1).tolist()
+
+
+def _number(value: float) -> str:
+    if abs(value) < 1e6:
+        return f"{value:,.6g}"
+    return f"{value:.3g}".replace("e+0", "e").replace("e+", "e")

@@ -1,0 +1,1 @@
+"""Galleries, search, thresholds and evaluation."""

@@ -1,0 +1,135 @@
+"""`bigsub evaluate`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigsub.data.opening import Data
+from bigsub.errors import InputError, check_count, check_share
+from bigsub.execution.compute import Compute
+from bigsub.messages import Progress, silent
+from bigsub.methods.published import Published
+from bigsub.recognition.gallery import Gallery, with_gallery
+from bigsub.recognition.matching import Matcher
+from bigsub.recognition.scoring import Scores, score_against
+from bigsub.recognition.thresholds import measured, stranger_distance
+from bigsub.recognition.verification import Verification, verify_pairs
+from bigsub.storage.model import Model
+from bigsub.storage.place import Location
+from bigsub.storage.text import UNLABELLED
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    accuracy: float
+    #: Entry k − 1 is the share whose person is among the k nearest.
+    rank_accuracy: list[float]
+    #: The images scored: those of whose person the gallery holds some other image.
+    n_images: int
+    n_correct: int
+    n_unenrolled: int
+    n_unlabelled: int
+    #: Test images that the gallery holds too. None of them is matched with itself.
+    n_in_gallery: int
+    #: With a threshold: the share of scored images named correctly within it, and the share of
+    #: unenrolled ones given any name.
+    threshold: float | None
+    identification_rate: float | None
+    false_accept_rate: float | None
+    version: int
+
+
+def evaluate(
+    model: Location,
+    data: Location | Data,
+    *,
+    gallery: Location | Data | None = None,
+    classifier: str | None = None,
+    metric: str | None = None,
+    top: int = 10,
+    threshold: float | None = None,
+    false_accept: float | None = None,
+    keep_threshold: bool = False,
+    pairs: Location | None = None,
+    version: int | None = None,
+    compute: Compute | None = None,
+    progress: Progress = silent,
+) -> Evaluated | Verification:
+    """How often the labelled images of `data` are named correctly, or its `pairs` told apart."""
+    check_count("top", top)
+    check_share("false_accept", false_accept)
+    if keep_threshold and (false_accept is None or pairs is not None):
+        raise InputError("`keep_threshold` needs `false_accept`, and cannot be used with `pairs`.")
+    if threshold is not None and (false_accept is not None or pairs is not None):
+        raise InputError(
+            "`false_accept` and `pairs` find their own thresholds. Leave out `threshold`."
+        )
+    if pairs is not None and (gallery is not None or classifier is not None):
+        raise InputError(
+            "`pairs` compares images with each other. Leave out `gallery` and `classifier`."
+        )
+    published = Published.open(model, version)
+    kept, opened = published.version.threshold, published.open_data(data)
+    matcher, rows = Matcher.chosen(classifier, metric, kept), published.rows_of(opened)
+    compute = compute or Compute()
+    if pairs is not None:
+        with compute.runner(rows, progress=progress) as runner:
+            return verify_pairs(published, rows, runner, pairs, matcher.metric, false_accept)
+
+    _check_labels(rows.labels(), opened.path)
+    held = published.gallery_data(gallery)
+    with compute.runner(rows, held.rows, places=[model], progress=progress) as runner:
+
+        def against(known: Gallery) -> Scores:
+            _check_labels(known.labels, "The gallery")
+            return score_against(published.projection, rows, matcher, runner, top, known)
+
+        scores = with_gallery(published, held, runner, against)
+    if scores.accuracy is None:
+        raise InputError(
+            f"The gallery holds no other image of anyone in {opened.path}, such as "
+            f"{max(scores.labels)}. Check that both were labelled the same way."
+        )
+    if false_accept is None:
+        applies = kept and matcher == Matcher.chosen(None, None, kept)
+        threshold = matcher.threshold(threshold, kept if applies else None)
+    else:
+        threshold = stranger_distance(scores, false_accept)
+        if keep_threshold:
+            own = None if gallery is None else held
+            found = measured(published, scores, false_accept, matcher, opened, own)
+            writer = Model(model, writing=True)
+            writer.amend(replace(writer.version(found.version), threshold=found))
+    return evaluated(scores, threshold, published.version.number)
+
+
+def evaluated(scores: Scores, threshold: float | None, version: int) -> Evaluated:
+    identified = accepted = None
+    if threshold is not None:
+        within = scores.matches.distances[:, 0] <= threshold
+        identified = float((scores.right & within)[scores.scored].mean())
+        accepted = float(within[scores.strangers].mean()) if scores.strangers.any() else None
+    return Evaluated(
+        accuracy=scores.accuracy or 0.0,
+        rank_accuracy=scores.rank_accuracy(),
+        n_images=int(scores.scored.sum()),
+        n_correct=int(scores.right.sum()),
+        n_unenrolled=int(scores.strangers.sum()),
+        n_unlabelled=int(np.sum(scores.labels == UNLABELLED)),
+        n_in_gallery=int(scores.in_gallery.sum()),
+        threshold=threshold,
+        identification_rate=identified,
+        false_accept_rate=accepted,
+        version=version,
+    )
+
+
+def _check_labels(labels: np.ndarray, where: str) -> None:
+    named = labels[labels != UNLABELLED]
+    if not len(named):
+        raise InputError(f"{where} has no labels, so no answer can be checked. Give `labels`.")
+    if (named == named[0]).all():
+        raise InputError(
+            f"{where} has only one label, {named[0]}, so an accuracy would mean nothing. If the "
+            "person is in the file name, ingest the images again with `labels='filename'`."
+        )

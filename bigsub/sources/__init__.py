@@ -1,1 +1,0 @@
-"""Users' files, turned into arrays."""

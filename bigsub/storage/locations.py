@@ -1,0 +1,31 @@
+"""From a path or a URL, as users give them, to a `Place`."""
+
+import re
+from pathlib import Path
+
+from bigsub.storage.local import Local
+from bigsub.storage.place import Location, Place
+
+
+def is_url(location: Location) -> bool:
+    return bool(re.match(r"[a-zA-Z][a-zA-Z0-9]+://", str(location)))
+
+
+def place(location: Location) -> Place:
+    if isinstance(location, Place):
+        return location
+    if not is_url(location):
+        return Local(Path(location).expanduser())
+    if str(location).startswith("file://"):
+        return Local(Path(str(location).removeprefix("file://")))
+    from bigsub.storage.remote import Remote
+
+    return Remote.at(str(location))
+
+
+def resolve(location: Location) -> Place:
+    return place(location).resolved()
+
+
+def absolute(location: Location) -> str:
+    return str(resolve(location))

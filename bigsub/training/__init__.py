@@ -1,0 +1,1 @@
+"""Making a model match its data: settings, the resume loop, publishing, jobs and the gate."""

@@ -1,0 +1,15 @@
+"""The one loop by which every method learns, for the commands and the estimators alike."""
+
+from collections.abc import Iterator
+
+from bigsub.methods.method import Fit, Method, S
+
+
+def learn(method: Method[S], state: S | None, fit: Fit) -> Iterator[S]:
+    """The states on the way to having absorbed the data. Learning can resume from any of them."""
+    while plan := method.plan(state, fit):
+        for state in plan.steps():
+            yield state
+        fit.rows_read += plan.rows
+        if plan.is_last:
+            return

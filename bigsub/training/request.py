@@ -1,0 +1,53 @@
+"""What a fit is asked for, by `bigsub fit` or by a job, and what that means for a model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bigsub.errors import InputError, check_count, check_names
+from bigsub.messages import setting
+from bigsub.methods.method import Method, settings_of
+from bigsub.methods.registry import METHODS, method_named, method_of
+from bigsub.storage.model import Model
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    """Whatever is None, or not among `settings`, is the model's own or else the default."""
+
+    method: str | None = None
+    refine: int = 0
+    constraints: Any = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_count("refine", self.refine, least=0)
+        known = {"method", "refine", "constraints"}.union(*map(settings_of, METHODS.values()))
+        check_names(self.settings, known, "the settings of a fit")
+
+    def resolved(self, model: Model) -> Method[Any]:
+        """The method with its settings. Nothing that was asked for is ignored."""
+        head = model.head
+        usual = (name for name, kind in METHODS.items() if kind.takes_links or not self.constraints)
+        kind = method_named(head.method if head else self.method or next(usual))
+        if self.method and method_named(self.method) is not kind:
+            raise _contradiction(model, "method", kind.name, self.method)
+        given = {name: value for name, value in self.settings.items() if value is not None}
+        asked = {*given, *(name for name in ("refine", "constraints") if getattr(self, name))}
+        known = {"refine", *settings_of(kind), *["constraints"] * kind.takes_links}
+        for name in sorted(asked - known):
+            raise InputError(f"`{name}` does not apply to {setting('method', kind.name)}.")
+        method = method_of(head) if head else kind(**given)
+        for name, value in given.items():
+            if value != getattr(method, name):
+                raise _contradiction(model, name, getattr(method, name), value)
+        for name in sorted(asked & (unused := method.unused_settings()).keys()):
+            raise InputError(f"`{name}` does not apply to {unused[name]}.")
+        return method
+
+
+def _contradiction(model: Model, name: str, held: object, given: object) -> InputError:
+    made = f"without `{name}`" if held is None else f"with {setting(name, held)}"
+    return InputError(
+        f"{model.folder} was fitted {made}, so it cannot go on with {setting(name, given)}. "
+        "Leave that out, or give a new folder for a new model."
+    )
