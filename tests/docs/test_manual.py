@@ -139,6 +139,7 @@ def test_the_json_page_names_the_keys_of_summaries_and_histories(cli):
     assert keys - set(re.findall(r"`(\w+)`", (DOCS / "json.md").read_text("utf-8"))) == set()
 
 
+#: One for each message of errors.md, in its order, up to those about clusters.
 MISTAKES = """
 ingest sizes new
 ingest broken new
@@ -188,14 +189,15 @@ def prepare_mistakes():
     Path("strict.toml").write_text(job + 'test = "test"\n[gate]\nmin_accuracy = 1.0')
 
 
-def check_quoted(quotes, messages):
-    missing = [
-        f"errors.md: {quote}\n  nearest: {difflib.get_close_matches(quote, messages, 1, 0)[0]}"
-        for quote in quotes
-        if not re.search(".*".join(map(re.escape, quote.split("…"))), "\n".join(messages))
+def check_quoted(pairs):
+    """Each pair is a quote, with … for any text, and the message that must contain it."""
+    wrong = [
+        f"- errors.md: {quote}\n+ {message.strip()}"
+        for quote, message in pairs
+        if not re.search(".*".join(map(re.escape, quote.split("…"))), message)
     ]
-    if missing:
-        pytest.fail("\n".join(missing), pytrace=False)
+    if wrong:
+        pytest.fail("\n\n".join(wrong), pytrace=False)
 
 
 def test_the_quoted_errors_occur(cli):
@@ -206,7 +208,7 @@ def test_the_quoted_errors_occur(cli):
         q for part, some in first_cells("errors.md").items() if part != "Clusters" for q in some
     ]
     assert len(quotes) == len(outcomes), "Each quoted message needs a line in MISTAKES."
-    check_quoted(quotes, [line for o in outcomes for line in (o.out + o.err).splitlines()])
+    check_quoted(zip(quotes, (o.out + o.err for o in outcomes), strict=True))
 
 
 def test_the_quoted_cluster_errors_are_in_the_source():
@@ -221,7 +223,12 @@ def test_the_quoted_cluster_errors_are_in_the_source():
         for node in ast.walk(ast.parse(file.read_text("utf-8")))
         if isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "value", None), str)
     ]
-    check_quoted(first_cells("errors.md")["Clusters"], messages)
+
+    def nearest(quote):
+        matcher = difflib.SequenceMatcher(b=quote)
+        return max(messages, key=lambda m: matcher.set_seq1(m) or matcher.find_longest_match().size)
+
+    check_quoted((quote, nearest(quote)) for quote in first_cells("errors.md")["Clusters"])
 
 
 def prose(page):
