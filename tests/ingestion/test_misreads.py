@@ -376,7 +376,7 @@ HOLED = {
 def test_what_is_not_in_the_file_is_never_read_as_zeros(cli, kind):
     name = HOLED[kind]()
     for command in ("ingest", "fit"):
-        assert "rows 10 to 19" in cli.error(command, name, "out")
+        assert "Rows 10 to 19" in cli.error(command, name, "out")
     assert len(cli.json("ingest", name, "store", "--skip-bad")["bad"]) == 10
     assert_array_equal(stored(), np.delete(ROWS, range(10, 20), 0))
     assert cli.json("fit", name, "model", "--rows", "20:")["n_samples"] == 20
@@ -386,14 +386,14 @@ def test_an_estimator_never_reads_a_hole_as_zeros():
     zarr_lacking("images/c/1/1", rows=ROWS.reshape(40, -1), chunks=(10, 100))
     with h5py.File(hdf5_unwritten()) as file:
         for array in (zarr.open_array("x.zarr/images"), file["images"]):
-            with pytest.raises(ValueError, match="rows 10 to 19"):
+            with pytest.raises(ValueError, match="Rows 10 to 19"):
                 bigsub.IncrementalPCA(2).fit(array)
 
 
 def test_the_user_can_say_that_absent_chunks_are_blank(cli):
     rows = ROWS * (np.arange(40) != 25).astype("u1")[:, None, None]
     name = zarr_lacking(None, NUMBERS, rows, chunks=(1, 20, 18))
-    assert "rows 0 to 9, 25" in cli.error("ingest", name, "store")
+    assert "Rows 0 to 9, 25" in cli.error("ingest", name, "store")
     cli("ingest", name, "store", "--fill-missing")
     assert_array_equal(stored(), rows)
     assert labels() == list(map(str, NUMBERS))

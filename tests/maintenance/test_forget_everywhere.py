@@ -48,7 +48,7 @@ def test_splits_their_splits_and_all_models_forget(cli, readme):
     store_of("b/test", IMAGES[:1] ^ 1, LABELS[:1])
     outcome = cli(*FORGET)
     assert "To be refitted" in outcome.err
-    assert outcome.out.count("Purged") == 2
+    assert outcome.out.count("Removed them from") == 2
     assert not traces()
     assert named("c/model") == named("e/model") == set(LABELS[8:])
     assert (bigsub.info("c/model").n_samples, bigsub.info("e/model").n_samples) == (20, 12)
