@@ -59,9 +59,9 @@ def check_positive(name: str, value: object) -> None:
         raise InputError(f"`{name}` must be a number above 0, not {value!r}.")
 
 
-def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+def check_choice(name: str, value: object, choices: Collection[str], more: str = "") -> None:
     if value not in choices:
-        raise InputError(f"`{name}` must be one of {', '.join(choices)}, not {value!r}.")
+        raise InputError(f"`{name}` must be one of {', '.join(choices)}{more}, not {value!r}.")
 
 
 def check_share(name: str, value: object) -> None:

@@ -15,7 +15,7 @@ from bigsub.messages import Progress
 
 Result = TypeVar("Result")
 LINE_SECONDS = 5.0
-_SETTING = re.compile(r"`(?P<name>\w+)(=(?P<quote>'?)(?P<value>[^`]*?)(?P=quote))?`")
+_SETTING = re.compile(r"(?<![^\s(])`(?P<name>\w+)(=(?P<quote>'?)(?P<value>[^`]*?)(?P=quote))?`")
 
 
 def printable(text: str) -> str:

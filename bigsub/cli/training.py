@@ -35,16 +35,14 @@ def demo(directory: str, compute: bigsub.Compute, json: bool) -> None:
 @command
 @options.data
 @options.model
-@option("--method", metavar="pca|kpca|fisher|icdca", help="By default, pca.")
+@option("--method", metavar="NAME", help="pca (the default), kpca, fisher, icdca or ccipca.")
 @option("-k", "--components", "n_components", type=int, metavar="N", help="By default, 100.")
 @option(
     "--center",
     metavar="running|fixed|none",
     help="The mean of all images, of the first block, or none.",
 )
-@option(
-    "--refine", default=0, metavar="N", help="Further passes over all images, for a closer result."
-)
+@option("--refine", default=0, metavar="N", help="Further passes over all images, for less error.")
 @option("--spare", type=int, metavar="N", help="Extra components carried for accuracy.")
 @option(
     "--block-size", type=int, metavar="ROWS", help="Images in each update. By default, planned."

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
@@ -27,7 +27,7 @@ from bigsub.estimators.inputs import as_dataset
 from bigsub.execution.compute import ambient_runner
 from bigsub.messages import note
 from bigsub.methods.features import project
-from bigsub.methods.method import Fit, Method, settings_of
+from bigsub.methods.method import FitContext, Method, settings_of, storable
 from bigsub.methods.projection import Projection
 from bigsub.storage.dependents import record_dependent
 from bigsub.storage.image_format import ImageFormat
@@ -72,7 +72,7 @@ class FittedState:
     @cached_property
     def projection(self) -> Any:
         with ambient_runner(None) as runner:
-            return self.method.finish(self.state, Fit(self.retained, runner), self.previous)
+            return self.method.finish(self.state, FitContext(self.retained, runner), self.previous)
 
 
 def fitted_attribute(read: Callable[[FittedState], Any]) -> Any:
@@ -109,7 +109,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def save(self, path: Location) -> None:
         """Write the model to a folder, as a new version if it holds a model already."""
         fitted, projection, model = self._fitted(), self._projection(), Model(path, writing=True)
-        settings = msgspec.to_builtins(self._saved_method(), enc_hook=_plain_number)
+        settings = storable(self._saved_method())
         for pin in fitted.pins:
             if kind_of(store := resolve(pin.path)) == "store":
                 record_dependent(store, "model", path)
@@ -141,8 +141,9 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def _settings(self) -> dict[str, Any]:
         """Those of the method's settings that are parameters of this class."""
+        given = _parameters(type(self).__init__)
         names = {name: PARAMETERS.get(name, name) for name in settings_of(self._method)}
-        return {name: vars(self)[ours] for name, ours in names.items() if ours in vars(self)}
+        return {name: getattr(self, ours) for name, ours in names.items() if ours in given}
 
     def _configured(self, data: Dataset, earlier: Any) -> Method[Any]:
         settings = self._settings()
@@ -216,7 +217,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         data = Joined.of(earlier.retained, new) if earlier else new
         state: Any = earlier and earlier.state
         with ambient_runner(data) as runner:
-            states = learn(method, state, Fit(data, runner, links=links))
+            states = learn(method, state, FitContext(data, runner, links=links))
             [state] = deque(chain([state], states), maxlen=1)
         retained = retain(data.select(data.ids & method.rereads(state)), new.ids)
         pin = X.pin(X.rows.ids) if isinstance(X, Store) else None
@@ -234,7 +235,6 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self
 
 
-def _plain_number(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    raise InputError(f"{value!r} cannot be saved: a model holds only arrays, numbers and text.")
+@cache
+def _parameters(initializer: Callable[..., None]) -> Collection[str]:
+    return inspect.signature(initializer).parameters

@@ -14,7 +14,7 @@ from bigsub.methods.discriminant.editing import find_rows, replaced
 from bigsub.methods.discriminant.method import Fisher, Icdca
 from bigsub.methods.discriminant.scatters import scatters
 from bigsub.methods.discriminant.settings import Units
-from bigsub.methods.method import Fit
+from bigsub.methods.method import FitContext
 
 
 class Fisherfaces(Supervised):
@@ -140,7 +140,9 @@ class ICDCA(Supervised):
         """Sw, without the shift, and Sb, as (d, d) arrays."""
         fitted = self._fitted()
         with ambient_runner(None) as runner:
-            found = scatters(cast(Icdca, fitted.method), fitted.state, Fit(fitted.retained, runner))
+            found = scatters(
+                cast(Icdca, fitted.method), fitted.state, FitContext(fitted.retained, runner)
+            )
         axes = found.span.expand(np.eye(len(found.within))) * np.nan_to_num(found.units, posinf=0)
         return axes.T @ found.within @ axes, axes.T @ found.between @ axes
 

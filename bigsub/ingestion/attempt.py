@@ -227,7 +227,7 @@ class Attempt:
         if tally.unlabelled and labelling.rule != "none":
             note(
                 f"{counted(tally.unlabelled, 'image')} got no label, such as "
-                f"{tally.first_unlabelled}. See `labels`."
+                f"{tally.first_unlabelled}. Say where their labels are with `labels`."
             )
 
 

@@ -14,7 +14,7 @@ from bigsub.errors import InputError, check_count
 from bigsub.execution.blas import one_blas_thread
 from bigsub.execution.budget import Needs
 from bigsub.linalg.axes import largest_entry_signs
-from bigsub.methods.method import Fit, Method
+from bigsub.methods.method import FitContext, Method
 from bigsub.methods.plan import Plan
 from bigsub.methods.projection import Linear, Projection
 from bigsub.storage.ids import IdSet
@@ -71,7 +71,7 @@ class Ccipca(Method[CcipcaState]):
         if not 0 <= self.amnesic < np.inf:
             raise InputError(f"`amnesic` must be a number from 0 up, not {self.amnesic!r}.")
 
-    def plan(self, state: CcipcaState | None, fit: Fit) -> Plan[CcipcaState] | None:
+    def plan(self, state: CcipcaState | None, fit: FitContext) -> Plan[CcipcaState] | None:
         start = state or CcipcaState(IdSet(), Estimates.empty(fit.data.format.n_features))
         new = fit.data.select(fit.data.ids - start.ids)
 
@@ -84,9 +84,9 @@ class Ccipca(Method[CcipcaState]):
 
         size = 8 * self.n_components * new.format.n_features
         needs = Needs(3 * size + new.slab_bytes, 0)
-        return Plan(steps, len(new), 0, "stream", 0, needs, size) if len(new) else None
+        return Plan(steps, len(new), 1, "stream", 0, needs, size) if len(new) else None
 
-    def finish(self, state: CcipcaState, fit: Fit, previous: Projection | None) -> Linear:
+    def finish(self, state: CcipcaState, fit: FitContext, previous: Projection | None) -> Linear:
         vectors = state.estimates.vectors
         scale = largest_entry_signs(vectors) / np.linalg.norm(vectors, axis=1)
         lacking = min(self.n_components, len(state.ids), vectors.shape[1]) - len(vectors)

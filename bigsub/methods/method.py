@@ -1,15 +1,20 @@
 """What a method must provide, and what it is given."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
 
+import msgspec
+import numpy as np
+
 from bigsub.data.dataset import Dataset
 from bigsub.data.links import Links
 from bigsub.data.views import Hashed
-from bigsub.errors import check_count, check_positive
+from bigsub.errors import InputError, check_count, check_positive
 from bigsub.execution.budget import Needs
 from bigsub.execution.runner import Runner
 from bigsub.messages import setting
@@ -33,7 +38,7 @@ S = TypeVar("S", bound=State)
 
 
 @dataclass
-class Fit:
+class FitContext:
     """One call to learn: the data, where to compute, and what is asked beyond the settings."""
 
     #: Every row that can be read. It need not hold the rows that the model has absorbed.
@@ -90,14 +95,14 @@ class Method(Protocol, Generic[S]):
     takes_links: ClassVar[bool] = False
 
     @abstractmethod
-    def plan(self, state: S | None, fit: Fit) -> Plan[S] | None:
+    def plan(self, state: S | None, fit: FitContext) -> Plan[S] | None:
         """The next work on the way to having absorbed `fit.data`, or None if there is none."""
 
     @abstractmethod
-    def finish(self, state: S, fit: Fit, previous: Projection | None) -> Projection:
+    def finish(self, state: S, fit: FitContext, previous: Projection | None) -> Projection:
         """The model that follows from the state. A solver may start from the `previous` one."""
 
-    def without(self, state: S, gone: IdSet, fit: Fit) -> S | None:
+    def without(self, state: S, gone: IdSet, fit: FitContext) -> S | None:
         """As much of the state as owes nothing to the rows that are gone. None starts again."""
         return None
 
@@ -133,3 +138,14 @@ def check_shared_settings(settings: Any) -> None:
 
 def settings_of(method: type[Method[Any]]) -> list[str]:
     return [item.name for item in fields(cast(Any, method))]
+
+
+def _plain_number(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise InputError(f"{value!r} cannot be saved: a model holds only arrays, numbers and text.")
+
+
+def storable(settings: object) -> Any:
+    """A method, or some of its settings, as plain numbers and text."""
+    return msgspec.to_builtins(settings, enc_hook=_plain_number)

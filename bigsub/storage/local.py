@@ -36,6 +36,9 @@ class Local(Place):
     def resolved(self) -> Self:
         return type(self)(self.path.resolve())
 
+    def exists(self) -> bool:
+        return self.path.exists()
+
     def is_file(self) -> bool:
         return self.path.is_file()
 

@@ -13,6 +13,7 @@ from bigsub.ingestion.ingest import ingest
 from bigsub.output.draw import draw
 from bigsub.output.report import report
 from bigsub.recognition.evaluate import evaluate
+from bigsub.storage.locations import place
 from bigsub.storage.place import Location
 from bigsub.training.fit import Fitted, fit
 
@@ -44,7 +45,7 @@ class Demonstrated:
 
 def demo(directory: Location = "bigsub-demo", *, compute: Compute | None = None) -> Demonstrated:
     """Render synthetic faces, fit half of them, catch up with the rest, and draw the result."""
-    root = _fresh(Path(str(directory)).expanduser())
+    root = _fresh(Path(str(place(directory))))
     _write_faces(root / "faces")
     test = ingest(root / "faces/held-out", root / "test", compute=compute)
     days = []

@@ -61,7 +61,7 @@ def fit(
     returns the plan, and changes nothing.
     """
     started = time.monotonic()
-    trainer = Trainer(data, model, FitRequest(method, refine, constraints, settings))
+    trainer = Trainer(data, model, FitRequest(method, refine or 0, constraints, settings))
     rows = trainer.data.rows
     with (compute or Compute()).runner(rows, places=[model], progress=progress) as runner:
         if dry_run:

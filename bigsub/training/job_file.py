@@ -11,8 +11,6 @@ from bigsub.errors import InputError, check_count, check_names, check_share
 from bigsub.execution.compute import Compute
 from bigsub.execution.slurm import Slurm
 from bigsub.ingestion.reading import Reading
-from bigsub.methods.method import settings_of
-from bigsub.methods.registry import METHODS, method_named
 from bigsub.recognition.matching import Matcher
 from bigsub.storage.locations import is_url, place
 from bigsub.storage.place import Location
@@ -69,7 +67,7 @@ def is_job_file(location: Location) -> bool:
 
 def read_job(location: Location) -> JobFile:
     """With its tables as settings, and its paths made absolute."""
-    path = Path(str(location)).expanduser().absolute()
+    path = Path(str(place(location))).absolute()
     try:
         return _job(tomllib.loads(path.read_text("utf-8-sig")), path)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -120,10 +118,6 @@ def _fit(given: dict[str, Any]) -> FitRequest:
     request = replace(_table(own, FitRequest, "[fit]"), settings=given)
     if not isinstance(request.constraints, str | None):
         raise InputError("constraints is the name of a file, in quotes.")
-    # With no method named, it is the model's, which is known only when the job is run.
-    methods = [method_named(request.method)] if request.method else METHODS.values()
-    likeliest = max(methods, key=lambda method: len(given.keys() & settings_of(method)))
-    _table(given, likeliest, f"[fit] for {likeliest.name}")
     return request
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from bigsub.methods.method import Fit, Method, S
+from bigsub.methods.method import FitContext, Method, S
 
 
-def learn(method: Method[S], state: S | None, fit: Fit) -> Iterator[S]:
+def learn(method: Method[S], state: S | None, fit: FitContext) -> Iterator[S]:
     """The states on the way to having absorbed the data. Learning can resume from any of them."""
     while plan := method.plan(state, fit):
+        before = state
         for state in plan.steps():
             yield state
         fit.rows_read += plan.rows
-        if plan.is_last:
+        if plan.is_last or state is before:
             return

@@ -1,11 +1,13 @@
 """What a fit is asked for, by `bigsub fit` or by a job, and what that means for a model."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+import msgspec
 
 from bigsub.errors import InputError, check_count, check_names
 from bigsub.messages import setting
-from bigsub.methods.method import Method, settings_of
+from bigsub.methods.method import Method, settings_of, storable
 from bigsub.methods.registry import METHODS, method_named, method_of
 from bigsub.storage.model import Model
 
@@ -21,7 +23,7 @@ class FitRequest:
 
     def __post_init__(self) -> None:
         check_count("refine", self.refine, least=0)
-        known = {"method", "refine", "constraints"}.union(*map(settings_of, METHODS.values()))
+        known = {"method"}.union(*map(_takes, METHODS.values()))
         check_names(self.settings, known, "the settings of a fit")
 
     def resolved(self, model: Model) -> Method[Any]:
@@ -33,16 +35,30 @@ class FitRequest:
             raise _contradiction(model, "method", kind.name, self.method)
         given = {name: value for name, value in self.settings.items() if value is not None}
         asked = {*given, *(name for name in ("refine", "constraints") if getattr(self, name))}
-        known = {"refine", *settings_of(kind), *["constraints"] * kind.takes_links}
-        for name in sorted(asked - known):
-            raise InputError(f"`{name}` does not apply to {setting('method', kind.name)}.")
-        method = method_of(head) if head else kind(**given)
+        for name in sorted(asked - _takes(kind)):
+            others = " or ".join(key for key, other in METHODS.items() if name in _takes(other))
+            chosen = setting("method", kind.name)
+            raise InputError(f"`{name}` does not apply to {chosen}. It is for {others}.")
+        method = method_of(head) if head else _configured(kind, given)
         for name, value in given.items():
             if value != getattr(method, name):
                 raise _contradiction(model, name, getattr(method, name), value)
         for name in sorted(asked & (unused := method.unused_settings()).keys()):
             raise InputError(f"`{name}` does not apply to {unused[name]}.")
         return method
+
+
+def _takes(kind: type[Method[Any]]) -> set[str]:
+    return {"refine", *settings_of(kind), *["constraints"] * kind.takes_links}
+
+
+def _configured(kind: type[Method[Any]], settings: dict[str, Any]) -> Method[Any]:
+    """Read as a stored model's settings are, so that no model is made that cannot be opened."""
+    try:
+        # The copy holds the defaults too, which must be stored.
+        return replace(cast(Any, msgspec.convert(storable(settings), kind)))
+    except msgspec.ValidationError as error:
+        raise InputError(f"{str(error).replace('$.', '').rstrip('.')}.") from None
 
 
 def _contradiction(model: Model, name: str, held: object, given: object) -> InputError:

@@ -14,7 +14,7 @@ from bigsub.data.store import Store
 from bigsub.errors import ClusterError, ConflictError, DamagedError, InputError, TooLittleError
 from bigsub.execution.runner import Runner
 from bigsub.methods.comparison import with_signs_of
-from bigsub.methods.method import Fit, State
+from bigsub.methods.method import FitContext, State
 from bigsub.methods.plan import Plan
 from bigsub.methods.projection import Projection
 from bigsub.methods.published import Published
@@ -62,13 +62,11 @@ class Trainer:
 
     def plan(self, runner: Runner) -> Plan[State] | None:
         """The plan with which `learn` would begin."""
-        try:
+        with self._as_sole_writer():
             fit = self._resume(runner)
             return self.method.plan(self._state, fit)
-        finally:
-            self.model.release()
 
-    def learn(self, runner: Runner) -> Fit:
+    def learn(self, runner: Runner) -> FitContext:
         """Make the state match the data: drop what has left it, and absorb what is new."""
         drop_stale_galleries(self.model.folder)
         with self._as_sole_writer():
@@ -124,13 +122,15 @@ class Trainer:
         old = self.model.published.threshold if self.model.published else None
         return replace(candidate.version, threshold=old and measured_again(old, candidate, runner))
 
-    def _resume(self, runner: Runner) -> Fit:
+    def _resume(self, runner: Runner) -> FitContext:
         """Take up the checkpoint, less the rows that have left the data."""
         data, request = self.data.rows, self.request
         if not len(data):
             raise TooLittleError(f"{self.data.path} holds no images.")
         links = None if request.constraints is None else self._links(request.constraints)
-        fit = Fit(data, runner, self.model.objects, request.refine, links, self.data.row_hashes)
+        fit = FitContext(
+            data, runner, self.model.objects, request.refine, links, self.data.row_hashes
+        )
         if self._head and self._head.state:
             self._state = self.model.objects.read(self._head.state, self.method.state_type)
         if self._state and (gone := self._state.ids - data.ids):

@@ -19,7 +19,7 @@ from bigsub import Compute, open_store
 from bigsub.data.arrays.array_data import ArrayData
 from bigsub.execution.blas import one_blas_thread
 from bigsub.execution.runner import Runner
-from bigsub.methods.method import Fit
+from bigsub.methods.method import FitContext
 from bigsub.methods.pca.method import Pca
 from bigsub.methods.pca.sizing import cut_runs
 from bigsub.storage.model import Model
@@ -133,7 +133,7 @@ def _coordinator(options: Options) -> None:
             return map(copy.deepcopy, super().map(timed, items, needs))
 
     with one_blas_thread(), Timed(None, budget) as runner:
-        work = Fit(rows, runner, Model(options.scratch / "timed").objects)
+        work = FitContext(rows, runner, Model(options.scratch / "timed").objects)
         whole = seconds_of(lambda: sum(1 for _ in learn(Pca(options.k), None, work)))
     runs = math.ceil(len(rows) / cut_runs(summarizer, rows, 0, budget).run_rows)
     a_run, an_image = (whole - sum(in_tasks)) / runs / (1 - SHARE), sum(in_tasks) / len(rows)

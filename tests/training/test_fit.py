@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import bigsub
 from bigsub import Compute
 from tests.support import faults, oracles
-from tests.support.data import file_contents, pixels
+from tests.support.data import file_contents, pixels, store_of
 
 ROWS = pixels(600)
 SMALL = {"n_components": 4, "spare": 4}
@@ -206,3 +206,20 @@ def test_no_output_replaces_an_input(cli, command):
     before = file_contents(".")
     assert "would destroy the input" in cli.error(*command.split(), "--overwrite")
     assert file_contents(".") == before
+
+
+@pytest.mark.parametrize("wrong", [{"whiten": 1}, {"method": "ccipca", "amnesic": "a"}])
+def test_a_setting_of_the_wrong_type_makes_no_model(wrong):
+    np.save("x.npy", np.eye(9))
+    with pytest.raises(ValueError, match=f"`{[*wrong][-1]}`"):
+        bigsub.fit("x.npy", "model", **wrong)
+    assert bigsub.fit("x.npy", "model", n_components=np.int64(2)).version == 1
+
+
+def test_a_dry_run_writes_nothing_when_a_tables_units_change(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(80, 5))
+    store_of("store", rows[:40], np.arange(40) % 4)
+    bigsub.fit("store", "model", method="fisher")
+    store_of("store", rows[40:] * [1e6, 1, 1, 1, 1], np.arange(40) % 4)
+    monkeypatch.setattr("bigsub.storage.local.Local.write", lambda *_: 1 / 0)
+    assert bigsub.fit("store", "model", dry_run=True).rows == 40

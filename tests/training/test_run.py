@@ -197,7 +197,11 @@ def test_versions_keep_their_signs_are_pruned_and_can_be_rolled_back(cli, job):
         ("sources", "source", "Do you mean sources?"),
         ("0.2", "20", "a share from 0 to 1"),
         ("= 3", '= "3"', "Expected int, got str - at keep_versions"),
-        ('"icdca"', '"icdca"\ngamma = 1', "gamma is not among the keys of [fit] for icdca"),
+        (
+            '"icdca"',
+            '"icdca"\ngamma = 1',
+            "`gamma` does not apply to `method='icdca'`. It is for kpca",
+        ),
         ('"icdca"', '"pca"', "cannot go on with `method='pca'`"),
         ('"photos"', '"fotos"', "There is no"),
         ('test = "held-out"', "", "needs held-out images"),

@@ -1,6 +1,5 @@
 """Learning the scatters of Fisherfaces and ICDCA, one partition of sets to a task."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
@@ -21,7 +20,7 @@ from bigsub.methods.discriminant.settings import IcdcaSettings
 from bigsub.methods.discriminant.state import ABSENT, SetState
 from bigsub.methods.discriminant.supervision import NO_SET
 from bigsub.methods.discriminant.units import are_pictures, rescaled, working_units
-from bigsub.methods.method import Fit
+from bigsub.methods.method import FitContext
 from bigsub.methods.pca.sizing import cut_runs, fold_needs
 from bigsub.methods.plan import Plan
 from bigsub.storage.ids import IdSet
@@ -34,23 +33,22 @@ LEAST_WEIGHT = 1e-30
 PILOT_ROWS, PILOT_VALUES, LEAST_EVIDENCE_ROWS = 1024, 1 << 21, 16
 
 
-def plan_sets(settings: IcdcaSettings, state: SetState, fit: Fit) -> Plan[SetState] | None:
+def plan_sets(settings: IcdcaSettings, state: SetState, fit: FitContext) -> Plan[SetState] | None:
     said = state.supervision.updated(fit.data.ids, fit.data.labels(), fit.links)
     sets = said.sets(partial(_name, fit))
     # An interrupted catch-up ends as it was planned, whatever has been added since.
     if state.pending.any():
-        return _plan_pending(settings, state, fit)
+        return _plan_pending(settings, state, state.column_units, fit)
     if said is state.supervision and not ((state.slots == NO_SLOT) & (sets != NO_SET)).any():
         return None
     state = _aged(settings, state, len(said.ids) - len(state.ids)).supervised(said)
     state = cleared(settings, state, _split_slots(state.slots, sets), fit.objects)
     state = state.with_slots(assign(state.slots, sets, state.layout))
-    state = _in_working_units(settings, state, fit)
-    plan = _plan_pending(settings, state, fit) if state.pending.any() else Plan(list)
-    return replace(plan, steps=lambda: itertools.chain([state], plan.steps()), is_last=True)
+    plan = _plan_pending(settings, _in_working_units(settings, state, fit), state.column_units, fit)
+    return replace(plan, is_last=True)
 
 
-def _name(fit: Fit, row: int) -> str:
+def _name(fit: FitContext, row: int) -> str:
     return fit.data.select(IdSet.span(row, row + 1)).names()[0] if fit.objects else f"row {row}"
 
 
@@ -65,7 +63,7 @@ def _aged(settings: IcdcaSettings, state: SetState, rows: int) -> SetState:
     return replace(state, weights=weights, totals=state.totals * factor, within=within)
 
 
-def _in_working_units(settings: IcdcaSettings, state: SetState, fit: Fit) -> SetState:
+def _in_working_units(settings: IcdcaSettings, state: SetState, fit: FitContext) -> SetState:
     """Sw is cut and rounded as it grows. No column may be lost in that because of its unit."""
     stored, old = fit.data.format, state.column_units
     if settings.units == "shared" or stored.dtype == "uint8" or len(stored.shape) > 1:
@@ -85,16 +83,16 @@ def _in_working_units(settings: IcdcaSettings, state: SetState, fit: Fit) -> Set
     if np.array_equal(units := working_units(scatter / (count or 1), old), old):
         return state
 
-    def converted(name: str | None) -> str | None:
-        if not (name and (objects := fit.objects)):
-            return None
-        return objects.write(rescaled(objects.read(name, Eigenspace), old / units))
-
-    summaries = tuple(map(converted, state.summaries))
     within = rescaled(state.within, old / units)
-    return replace(
-        state, units=units if (units != 1).any() else None, within=within, summaries=summaries
-    )
+    return replace(state, units=units if (units != 1).any() else None, within=within)
+
+
+def _converted(state: SetState, old_units: np.ndarray, objects: Objects | None) -> SetState:
+    if objects is None or ((factors := old_units / state.column_units) == 1).all():
+        return state
+    spaces = (objects.read(name, Eigenspace) if name else None for name in state.summaries)
+    summaries = (objects.write(rescaled(space, factors)) if space else None for space in spaces)
+    return replace(state, summaries=tuple(summaries))
 
 
 def _split_slots(slots: np.ndarray, sets: np.ndarray) -> np.ndarray:
@@ -133,8 +131,12 @@ def cleared(
     )
 
 
-def _plan_pending(settings: IcdcaSettings, state: SetState, fit: Fit) -> Plan[SetState]:
-    pending = np.flatnonzero(state.pending)
+def _plan_pending(
+    settings: IcdcaSettings, state: SetState, old_units: np.ndarray, fit: FitContext
+) -> Plan[SetState]:
+    """The stored summaries are still in `old_units`: making a plan writes nothing."""
+    if not len(pending := np.flatnonzero(state.pending)):
+        return Plan(lambda: [_converted(state, old_units, fit.objects)])
     layout, ids, summarizer = state.layout, state.ids.array(), state.summarizer(settings)
     pending = pending[np.argsort(state.slots[pending] // layout.partition, kind="stable")]
     partitions = np.split(
@@ -162,7 +164,8 @@ def _plan_pending(settings: IcdcaSettings, state: SetState, fit: Fit) -> Plan[Se
     task = partial(absorb_partition, summarizer, block, fit.objects, page_type, state.units)
 
     def steps() -> Iterator[SetState]:
-        results, later, done = fit.runner.map(task, map(new_rows, partitions), needs), state, 0
+        yield (later := _converted(state, old_units, fit.objects))
+        results, done = fit.runner.map(task, map(new_rows, partitions), needs), 0
         fit.runner.progress("fit", done, len(pending))
         for rows, added in zip(partitions, results, strict=True):
             later = _with_partition(settings, later, rows, weights[rows], added, fit.objects)

@@ -11,7 +11,7 @@ from bigsub.methods.discriminant.partitions import NO_SLOT, Page
 from bigsub.methods.discriminant.scatters import discriminants
 from bigsub.methods.discriminant.settings import FisherSettings, IcdcaSettings
 from bigsub.methods.discriminant.state import SetState
-from bigsub.methods.method import Fit, Method
+from bigsub.methods.method import FitContext, Method
 from bigsub.methods.plan import Plan
 from bigsub.methods.projection import Projection
 from bigsub.storage.ids import IdSet
@@ -24,15 +24,17 @@ class Icdca(IcdcaSettings, Method[SetState]):
     state_type, projection_type = SetState, Discriminants
     holds_labels = takes_links = True
 
-    def plan(self, state: SetState | None, fit: Fit) -> Plan[SetState] | None:
+    def plan(self, state: SetState | None, fit: FitContext) -> Plan[SetState] | None:
         state = state or SetState.empty(fit.data.format.n_features, takes_links=self.takes_links)
         return plan_sets(self, state, fit)
 
-    def finish(self, state: SetState, fit: Fit, previous: Projection | None) -> Discriminants:
+    def finish(
+        self, state: SetState, fit: FitContext, previous: Projection | None
+    ) -> Discriminants:
         start = previous.trace_ratio if isinstance(previous, Discriminants) else 0.0
         return discriminants(self, state, fit, start)
 
-    def without(self, state: SetState, gone: IdSet, fit: Fit) -> SetState:
+    def without(self, state: SetState, gone: IdSet, fit: FitContext) -> SetState:
         slots = state.slots[state.ids.positions(state.ids & gone).array()]
         # A row's age, and so its weight, depends on all rows that follow it.
         state = cleared(self, state, state.slots if self.half_life else slots, fit.objects)

@@ -19,7 +19,7 @@ from bigsub.methods.discriminant.settings import IcdcaSettings
 from bigsub.methods.discriminant.solvers import Span, separations, shift_for, shrinkage
 from bigsub.methods.discriminant.state import ABSENT, SetState
 from bigsub.methods.discriminant.units import are_pictures, own_units, pixel_units, rescaled
-from bigsub.methods.method import Fit
+from bigsub.methods.method import FitContext
 from bigsub.methods.pca.sizing import BLOCK_ROWS, cut_runs, fold_needs
 from bigsub.storage.chunks import reblock
 from bigsub.storage.ids import IdSet
@@ -50,7 +50,7 @@ class Scatters:
 
 
 def discriminants(
-    settings: IcdcaSettings, state: SetState, fit: Fit, start: float
+    settings: IcdcaSettings, state: SetState, fit: FitContext, start: float
 ) -> Discriminants:
     """`start` is a trace ratio from which the solver may begin."""
     found = scatters(settings, state, fit)
@@ -89,7 +89,7 @@ def discriminants(
     )
 
 
-def scatters(settings: IcdcaSettings, state: SetState, fit: Fit) -> Scatters:
+def scatters(settings: IcdcaSettings, state: SetState, fit: FitContext) -> Scatters:
     slots, sets, slot_sets = _live_sets(state)
     weights = state.weights[slots]
     set_weights = np.bincount(slot_sets, weights)

@@ -20,7 +20,7 @@ from bigsub.linalg.eigenspace import Recipe
 from bigsub.linalg.gram import Frame, absorb_increment
 from bigsub.methods.kpca.kernel_faces import TILE_VALUES, contracted
 from bigsub.methods.kpca.kernels import Kernel
-from bigsub.methods.method import Fit
+from bigsub.methods.method import FitContext
 from bigsub.methods.pca.sizing import BLOCK_ROWS, ONE_BLOCK_ROWS
 from bigsub.methods.plan import Plan, Runs
 from bigsub.storage.ids import IdSet
@@ -45,7 +45,7 @@ class KernelSpace:
 
 
 def plan_exact(
-    space: KernelSpace, kernel: Kernel, recipe: Recipe, block_rows: int | None, fit: Fit
+    space: KernelSpace, kernel: Kernel, recipe: Recipe, block_rows: int | None, fit: FitContext
 ) -> Plan[KernelSpace] | None:
     if space.ids - fit.data.ids:
         raise InputError("Some of this model's images have been forgotten. Run `bigsub fit` first.")
@@ -81,7 +81,7 @@ def _needs(runs: Runs, kernel: Kernel, recipe: Recipe, data: Dataset) -> Needs:
 
 
 def _absorb(
-    space: KernelSpace, runs: Runs, kernel: Kernel, recipe: Recipe, needs: Needs, fit: Fit
+    space: KernelSpace, runs: Runs, kernel: Kernel, recipe: Recipe, needs: Needs, fit: FitContext
 ) -> Iterator[KernelSpace]:
     data = fit.data
     within = fit.over_runs("fit", partial(_within, kernel), runs, needs)

@@ -15,7 +15,7 @@ from bigsub.methods.kpca.kernel_faces import KernelFaces, exact_faces, landmark_
 from bigsub.methods.kpca.kernels import Kernel, suited
 from bigsub.methods.kpca.landmarks import Landmarks, choose_landmarks
 from bigsub.methods.kpca.settings import KernelSettings
-from bigsub.methods.method import Fit, Method
+from bigsub.methods.method import FitContext, Method
 from bigsub.methods.pca.eigenfaces import describe_spectrum
 from bigsub.methods.pca.fold import empty_fold
 from bigsub.methods.pca.method import PcaState
@@ -66,7 +66,7 @@ class KernelPca(KernelSettings, Method[KpcaState]):
     name, title = "kpca", "Kernel PCA"
     state_type, projection_type = KpcaState, KernelFaces
 
-    def plan(self, state: KpcaState | None, fit: Fit) -> Plan[KpcaState] | None:
+    def plan(self, state: KpcaState | None, fit: FitContext) -> Plan[KpcaState] | None:
         n = len(fit.data.ids | (state.ids if state else IdSet()))
         is_exact = self.is_exact(n, fit.data.format.n_features) and not (state and state.mapped)
         if state is None or (state.exact and not state.exact.frame.scatter and n > len(state.ids)):
@@ -86,7 +86,7 @@ class KernelPca(KernelSettings, Method[KpcaState]):
             note("`refine` does not apply to an exact kernel model. For less error, raise `spare`.")
         return None
 
-    def finish(self, state: KpcaState, fit: Fit, previous: Projection | None) -> KernelFaces:
+    def finish(self, state: KpcaState, fit: FitContext, previous: Projection | None) -> KernelFaces:
         k, exact = self.n_components, state.exact
         if mapped := state.mapped:
             space = mapped.features.space(self.summarizer(mapped.landmarks))
@@ -96,7 +96,7 @@ class KernelPca(KernelSettings, Method[KpcaState]):
             faces = exact_faces(state.kernel, exact.frame, exact.coefficients, exact.ids, k)
         return faces.completed(min(k or 0, len(state.ids)))
 
-    def without(self, state: KpcaState, gone: IdSet, fit: Fit) -> KpcaState | None:
+    def without(self, state: KpcaState, gone: IdSet, fit: FitContext) -> KpcaState | None:
         if not (mapped := state.mapped) or mapped.sources & gone:
             return None
         features = mapped.features.without(gone, self.summarizer(mapped.landmarks))
@@ -133,7 +133,9 @@ class KernelPca(KernelSettings, Method[KpcaState]):
         kernel = Kernel(self.kernel, degree=int(self.degree), coef0=float(self.coef0))
         return suited(kernel, gamma, pilot.read(), keep if keep < n else None)
 
-    def _plan_mapped(self, kernel: Kernel, kept: Mapped | None, fit: Fit) -> Plan[KpcaState] | None:
+    def _plan_mapped(
+        self, kernel: Kernel, kept: Mapped | None, fit: FitContext
+    ) -> Plan[KpcaState] | None:
         mapped = kept or self._new_landmarks(kernel, fit)
         summarizer, fold = self.summarizer(mapped.landmarks), mapped.features.fold
         if plan := mapped.features.plan(summarizer, fit):
@@ -152,7 +154,7 @@ class KernelPca(KernelSettings, Method[KpcaState]):
         note("The landmarks no longer cover the data. The model is rebuilt on new ones.")
         return self._plan_mapped(kernel, None, fit)
 
-    def _new_landmarks(self, kernel: Kernel, fit: Fit) -> Mapped:
+    def _new_landmarks(self, kernel: Kernel, fit: FitContext) -> Mapped:
         stored = fit.data.format
         count = self.landmark_count(stored.n_features)
         rows = max(min(SAMPLE_ROWS_A_LANDMARK * count, SAMPLE_BYTES // stored.row_bytes), count)

@@ -41,7 +41,9 @@ class KernelSettings:
             check_choice("kernel", self.kernel, KERNEL_NAMES)
         check_positive("gamma", self.gamma)
         check_count("degree", self.degree)
-        if self.landmarks not in ("auto", "none"):
+        if isinstance(self.landmarks, str):
+            check_choice("landmarks", self.landmarks, ("auto", "none"), " or a number")
+        else:
             check_count("landmarks", self.landmarks, most=MOST_LANDMARKS)
         if self.schedule is not None:
             check_choice("schedule", self.schedule, ("fold", "stream"))

@@ -13,7 +13,7 @@ import numpy as np
 
 from bigsub.execution.budget import Needs
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, merge
-from bigsub.methods.method import Fit
+from bigsub.methods.method import FitContext
 from bigsub.methods.pca.sizing import cut_fastest, cut_runs, fold_needs, least_sealed_rows
 from bigsub.methods.pca.summarizer import ScatterSummarizer, Summarizer
 from bigsub.methods.plan import Plan, Runs
@@ -77,7 +77,7 @@ def fold_without(fold: Fold, gone: IdSet, summarizer: Summarizer) -> Fold | None
     return replace(fold, ids=ids | (fold.ids - in_segments), segments=segments, plan=None)
 
 
-def empty_fold(summarizer: Summarizer, fit: Fit) -> Fold:
+def empty_fold(summarizer: Summarizer, fit: FitContext) -> Fold:
     space = Eigenspace.empty(summarizer.width(fit.data.format))
     if summarizer.recipe.center == "fixed":
         runs = cut_runs(summarizer, fit.data, 0, fit.runner.budget)
@@ -86,7 +86,7 @@ def empty_fold(summarizer: Summarizer, fit: Fit) -> Fold:
     return Fold.of(space, IdSet())
 
 
-def plan_fold(fold: Fold, summarizer: Summarizer, fit: Fit) -> Plan[Fold] | None:
+def plan_fold(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Plan[Fold] | None:
     if not (new := fit.data.ids - fold.ids):
         tasks = len(in_groups(range(fold.unmerged)))
         return Plan(partial(_merged, fold, summarizer, fit), tasks=tasks) if tasks else None
@@ -111,7 +111,7 @@ def plan_fold(fold: Fold, summarizer: Summarizer, fit: Fit) -> Plan[Fold] | None
 
 
 def _absorb_runs(
-    fold: Fold, runs: Runs, summarizer: Summarizer, needs: Needs, fit: Fit
+    fold: Fold, runs: Runs, summarizer: Summarizer, needs: Needs, fit: FitContext
 ) -> Iterator[Fold]:
     task = partial(summarizer.absorb_run, fold.open.emptied(), runs.block_rows)
     for ids, summary in fit.over_runs("fit", task, runs, needs):
@@ -121,7 +121,7 @@ def _absorb_runs(
 
 
 def _absorb_one_run(
-    fold: Fold, runs: Runs, summarizer: Summarizer, needs: Needs, fit: Fit
+    fold: Fold, runs: Runs, summarizer: Summarizer, needs: Needs, fit: FitContext
 ) -> Iterator[Fold]:
     """A single run goes straight into the open summary, which saves a merge and its error."""
     run = fit.data.select(runs.ids)
@@ -131,7 +131,7 @@ def _absorb_one_run(
     yield _seal_if_full(replace(fold, ids=fold.ids | run.ids, open=space), summarizer, fit)
 
 
-def _seal_if_full(fold: Fold, summarizer: Summarizer, fit: Fit) -> Fold:
+def _seal_if_full(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Fold:
     if fit.objects is None or fold.open.count < least_sealed_rows(summarizer, fit.data):
         return fold
     ids = fold.ids - IdSet.union(segment.ids for segment in fold.segments)
@@ -146,7 +146,7 @@ def in_groups(segments: Sequence[T]) -> list[Sequence[T]]:
     return [segments[start : start + size] for start in range(0, len(segments), size)]
 
 
-def _merged(fold: Fold, summarizer: Summarizer, fit: Fit) -> Iterator[Fold]:
+def _merged(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Iterator[Fold]:
     """Workers merge the stored summaries, so that the coordinator only has to write them."""
     if not (fold.unmerged and fit.objects):
         return

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from bigsub.errors import check_choice
 from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed
-from bigsub.methods.method import Fit, Method, check_shared_settings
+from bigsub.methods.method import FitContext, Method, check_shared_settings
 from bigsub.methods.pca.eigenfaces import Eigenfaces, describe_spectrum, eigenfaces
 from bigsub.methods.pca.fold import Fold, empty_fold, fold_without, plan_fold
 from bigsub.methods.pca.refinement import Refinement, plan_pass
@@ -20,7 +20,7 @@ from bigsub.methods.projection import Projection
 from bigsub.storage.ids import IdSet
 from bigsub.storage.model import Objects
 
-Schedule = Callable[[Fold, Summarizer, Fit], Plan[Fold] | None]
+Schedule = Callable[[Fold, Summarizer, FitContext], Plan[Fold] | None]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class PcaState:
         return self.refinement.space if self.refinement else self.fold.whole(summarizer)
 
     def plan(
-        self, summarizer: Summarizer, fit: Fit, schedule: Schedule = plan_fold
+        self, summarizer: Summarizer, fit: FitContext, schedule: Schedule = plan_fold
     ) -> Plan[PcaState] | None:
         if plan := schedule(self.fold, summarizer, fit):
             return plan.map(PcaState)
@@ -85,15 +85,15 @@ class Pca(Method[PcaState]):
     def space(self, state: PcaState) -> Eigenspace:
         return state.space(self.summarizer(len(state.fold.open.mean)))
 
-    def plan(self, state: PcaState | None, fit: Fit) -> Plan[PcaState] | None:
+    def plan(self, state: PcaState | None, fit: FitContext) -> Plan[PcaState] | None:
         summarizer = self.summarizer(fit.data.format.n_features)
         state = state or PcaState(empty_fold(summarizer, fit))
         return state.plan(summarizer, fit, plan_stream if self.schedule == "stream" else plan_fold)
 
-    def finish(self, state: PcaState, fit: Fit, previous: Projection | None) -> Eigenfaces:
+    def finish(self, state: PcaState, fit: FitContext, previous: Projection | None) -> Eigenfaces:
         return eigenfaces(self.space(state), self.n_components, whiten=self.whiten)
 
-    def without(self, state: PcaState, gone: IdSet, fit: Fit) -> PcaState | None:
+    def without(self, state: PcaState, gone: IdSet, fit: FitContext) -> PcaState | None:
         return state.without(gone, self.summarizer(fit.data.format.n_features))
 
     def objects_used(self, state: PcaState) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, is_narrow
 from bigsub.linalg.stack import Rows, Stack
 from bigsub.linalg.update import EPS64, ROUNDING_UNITS, Precision, update
-from bigsub.methods.method import Fit
+from bigsub.methods.method import FitContext
 from bigsub.methods.pca.sizing import cut_runs, fold_needs
 from bigsub.methods.pca.summarizer import Summarizer
 from bigsub.methods.plan import Plan, Runs
@@ -35,7 +35,7 @@ class Refinement:
     sketch: Sketch | None = None
 
 
-def plan_pass(state: Refinement, summarizer: Summarizer, fit: Fit) -> Plan[Refinement]:
+def plan_pass(state: Refinement, summarizer: Summarizer, fit: FitContext) -> Plan[Refinement]:
     runs = state.plan or cut_runs(summarizer, fit.data, 0, fit.runner.budget)
     needs = fold_needs(summarizer, fit.data, 0, runs.block_rows)
     # Sketches are float64, where a basis is usually float32.
@@ -51,7 +51,7 @@ def plan_pass(state: Refinement, summarizer: Summarizer, fit: Fit) -> Plan[Refin
                 yield Refinement(refined(state.space, whole), state.passes + 1)
 
     size = 5 * summarizer.summary_bytes(fit.data, summarizer.recipe.keep)
-    return Plan(steps, len(runs.ids), runs.count, "refine", needs=needs, checkpoint_bytes=size)
+    return Plan(steps, len(runs.ids), runs.count, needs=needs, checkpoint_bytes=size)
 
 
 def _sketch_run(summarizer: Summarizer, space: Eigenspace, block_rows: int, run: Dataset) -> Sketch:

@@ -17,7 +17,7 @@ from bigsub.linalg.eigenspace import Eigenspace, decomposed, grain_of, is_narrow
 from bigsub.linalg.gram import Frame, Increment, absorb_increment
 from bigsub.linalg.stack import Rows, Stack
 from bigsub.linalg.update import ROUNDING_UNITS, Precision
-from bigsub.methods.method import Fit
+from bigsub.methods.method import FitContext
 from bigsub.methods.pca.fold import Fold
 from bigsub.methods.pca.sizing import cut_runs, fold_needs
 from bigsub.methods.pca.summarizer import Summarizer
@@ -46,7 +46,7 @@ def tile_count(width: int) -> int:
     return min(2 * math.ceil(width / TILE_COLUMNS), MOST_TILES)
 
 
-def plan_stream(fold: Fold, summarizer: Summarizer, fit: Fit) -> Plan[Fold] | None:
+def plan_stream(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Plan[Fold] | None:
     if not (new := fit.data.ids - fold.ids):
         return None
     runs = Runs.resumed(fold.plan, new) or _cut(summarizer, fit.data.select(new), fold, fit)
@@ -68,7 +68,7 @@ def plan_stream(fold: Fold, summarizer: Summarizer, fit: Fit) -> Plan[Fold] | No
     return Plan(steps, rows, passes * runs.count, "stream", (passes - 1) * rows, needs, size)
 
 
-def _cut(summarizer: Summarizer, new: Dataset, fold: Fold, fit: Fit) -> Runs:
+def _cut(summarizer: Summarizer, new: Dataset, fold: Fold, fit: FitContext) -> Runs:
     block = cut_runs(summarizer, new, len(fold.ids), fit.runner.budget).block_rows
     longest = min(INCREMENT_ROWS, INCREMENT_BYTES // new.format.row_bytes)
     return Runs(new.ids, block * max(longest // block, 1), block)
@@ -80,7 +80,7 @@ def _tiled_needs(summarizer: Summarizer, run: Dataset, seen: int, block_rows: in
 
 
 def _absorb(
-    space: Eigenspace, run: Dataset, block_rows: int, summarizer: Summarizer, fit: Fit
+    space: Eigenspace, run: Dataset, block_rows: int, summarizer: Summarizer, fit: FitContext
 ) -> Eigenspace:
     recipe, width = summarizer.recipe, run.format.n_features
     tiled = _tiled_needs(summarizer, run, space.count, block_rows)
