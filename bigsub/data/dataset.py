@@ -79,21 +79,25 @@ class Dataset(ABC):
     def runs(self, rows: int) -> Iterator[Self]:
         return map(self.select, self.ids.pieces(rows))
 
-    def sampled(self, rows: int) -> Self:
-        """About so many rows, in windows spread from the first to the last."""
+    def sampled(self, rows: int, windows: int = SAMPLE_WINDOWS, seed: int = 0) -> Self:
+        """About so many rows, in windows spread from the first to the last.
+
+        Each lies at random within its share, so that no period in the data can fall between them.
+        """
         if len(self) <= rows:
             return self
-        windows = min(rows, SAMPLE_WINDOWS)
-        starts = np.linspace(0, len(self), windows, endpoint=False).astype(int)
-        stops = starts + math.ceil(rows / windows)
-        positions = IdSet.joining(zip(starts, stops.clip(max=len(self)), strict=True))
+        windows = min(rows, windows)
+        length, edges = math.ceil(rows / windows), np.linspace(0, len(self), windows + 1)
+        slack = (np.diff(edges) - length).clip(0) * np.random.default_rng(seed).random(windows)
+        starts = (edges[:-1] + slack).astype(int)
+        positions = IdSet.joining(zip(starts, (starts + length).clip(max=len(self)), strict=True))
         return self.select(self.ids.at(positions))
 
     def blocks(self, rows: int) -> Iterator[np.ndarray]:
         """All rows, `rows` at a time, checked to be finite."""
         done = 0
         for block in reblock(self.slabs(), rows):
-            if block.dtype.kind == "f" and not np.isfinite(block).all():
+            if block.dtype.kind == "f" and not _is_finite(block):
                 row = done + int(np.argmin(np.isfinite(block).all(axis=1)))
                 raise InputError(
                     f"Row {self.row_number(row)} contains NaN, infinity or a masked value. "
@@ -132,3 +136,10 @@ def unmasked(values: Any) -> Any:
     if not (hasattr(values, "filled") and np.ma.is_masked(values)):
         return values
     return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
+
+
+def _is_finite(block: np.ndarray) -> bool:
+    if block.dtype == np.float16:
+        # NumPy is slow on this type. NaN and infinity have all bits of the exponent set.
+        return bool((block.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
+    return bool(np.isfinite(block).all())

@@ -73,7 +73,7 @@ class StoreRows(Dataset):
             return pieces
         # A part from before the store's type was widened keeps the old one.
         own = replace(stored, dtype=array.chunking.dtype.name)
-        if scattered.is_worthwhile(own, rows, len(part.ids)):
+        if scattered.is_worthwhile(own, rows, array.chunk_rows):
             pieces = [scattered.read_scattered(group, own, rows.array()).reshape(-1, *own.shape)]
         return (piece.astype(stored.dtype, copy=False) for piece in pieces)
 

@@ -23,7 +23,8 @@ def principal_axes(space: Eigenspace, k: int) -> Axes:
     if space.scatter is None:
         eigenvalues, components = _decomposed_again(space, k)
     else:
-        space = decomposed(space)
+        # One more gives the last one's gap.
+        space = decomposed(space, k + 1)
         eigenvalues = space.eigenvalues
         components = space.basis[:k] / np.sqrt(eigenvalues[:k, None])
 

@@ -148,8 +148,8 @@ def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
     """
     if not older.count or not newer.count:
         return older if older.count else newer
-    if not all(Precision.DOUBLE.resolves(space.eigenvalues) for space in (older, newer)):
-        # Squared into a scatter, such a basis would lose its small components.
+    if not _share_a_scale(older, newer):
+        # Squared into one scatter, they would lose their small components.
         older, newer = decomposed(older), decomposed(newer)
     older = older.scaled(float(recipe.decay(newer.count)))
     share = newer.weight / (older.weight + newer.weight)
@@ -177,18 +177,34 @@ def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
     return joined(older, added, older.mean + share * step, result)
 
 
-def decomposed(space: Eigenspace) -> Eigenspace:
-    """With a basis in place of a summed scatter. Only rounding noise is left out."""
+def _share_a_scale(older: Eigenspace, newer: Eigenspace) -> bool:
+    if older.scatter is None and newer.scatter is None:
+        return True
+    step, before = newer.mean - older.mean, older.column_scatter.sum()
+    added = newer.column_scatter.sum() + min(older.weight, newer.weight) * step @ step
+    is_alike = not before or added / newer.weight < 1e7 * before / older.weight
+    return is_alike and all(Precision.DOUBLE.resolves(one.eigenvalues) for one in (older, newer))
+
+
+def decomposed(space: Eigenspace, most: int | None = None) -> Eigenspace:
+    """With a basis in place of a summed scatter, without rounding noise.
+
+    With `most`, only so many components need be found, and it serves only to show those.
+    """
     if space.scatter is None:
         return space
-    eigenvalues, vectors = lapack.eigh(space.scatter)
-    noise = ROUNDING_UNITS * EPS64 * float(np.abs(eigenvalues).sum())
+    trace = float(np.trace(space.scatter))
+    # Products that were taken in float32 lose nothing more by being decomposed in it.
+    single = most is not None and 1e-20 < trace < 1e30 and space.rounding > EPS32 * trace
+    eigenvalues, vectors = lapack.leading(space.scatter, most, np.float32 if single else np.float64)
+    noise = ROUNDING_UNITS * EPS64 * trace
     eigenvalues = eigenvalues[eigenvalues > noise]
+    noise += ROUNDING_UNITS * float(np.finfo(vectors.dtype).eps) * float(eigenvalues[:1].sum())
     return replace(
         space,
         basis=np.multiply(vectors.T[: len(eigenvalues)], np.sqrt(eigenvalues)[:, None], order="C"),
         eigenvalues=eigenvalues,
-        rounding=space.rounding + 2 * noise,
+        rounding=space.rounding + noise,
         scatter=None,
     )
 

@@ -1,91 +1,85 @@
-"""Inner products of 8-bit rows, without rounding.
+"""Products of 8-bit rows, without rounding.
 
-On processors with 8-bit dot products they come about three times as fast as in float32, and on
+On processors with 8-bit dot products they come about four times as fast as in float32, and on
 others about as fast. Being exact, they are the same on both.
 """
 
-from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
+from bigsub.linalg import operators
 from bigsub.linalg.simd import numkong
 
 #: So many products of two bytes fit in 31 bits.
 MOST_TERMS = 1 << 15
-#: So many rows are transposed within the cache.
-STRIP_ROWS = 32
-PANEL_COLUMNS = 256
+#: A symmetric product is taken in strips of this many columns, from the diagonal down.
+STRIP_COLUMNS = 192
 
 
-def transpose(block: np.ndarray, out: np.ndarray) -> None:
-    for top in range(0, len(block), STRIP_ROWS):
-        out[:, top : top + STRIP_ROWS] = block[top : top + STRIP_ROWS].T
+@cache
+def has_dot_products() -> bool:
+    """Without them, x86 adds the products of unsigned and signed bytes in 16 bits, and clips."""
+    left, right = np.full((16, 64), 255, np.uint8), np.full((64, 16), 127, np.int8)
+    return bool((operators.apply("MatMulInteger", left, right) == 64 * 255 * 127).all())
+
+
+def product(unsigned: np.ndarray, signed: np.ndarray) -> np.ndarray:
+    """`unsigned @ signed`: in int32 up to 2 · MOST_TERMS long, and in float64 beyond."""
+    if len(signed) > 2 * MOST_TERMS:
+        half = len(signed) // 2
+        first, second = (
+            product(unsigned[:, :half], signed[:half]),
+            product(unsigned[:, half:], signed[half:]),
+        )
+        return np.add(first, second, dtype=np.float64)
+    if has_dot_products():
+        return operators.apply("MatMulInteger", unsigned, signed)
+    zeros = np.zeros((), np.uint8), np.full((), 128, np.uint8)
+    return operators.apply("MatMulInteger", unsigned, signed.view(np.uint8) ^ 128, *zeros)
+
+
+def less_128(block: np.ndarray) -> np.ndarray:
+    """Unsigned bytes as signed ones."""
+    return np.bitwise_xor(block, 128, order="C").view(np.int8)
+
+
+def transposed(block: np.ndarray) -> np.ndarray:
+    return block.T if block.T.flags.c_contiguous else operators.apply("Transpose", block)
+
+
+def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Of each row of `left` with the same row of `right`, or with its only one."""
+    total, right = np.zeros(len(left)), np.broadcast_to(right, left.shape)
+    for start in range(0, left.shape[1], MOST_TERMS):
+        part = slice(start, start + MOST_TERMS)
+        total += np.asarray(numkong.dot(left[:, part], right[:, part]))
+    return total
 
 
 def tile_products(block: np.ndarray, origin: np.ndarray, height: int) -> np.ndarray:
     """The tiles on the diagonal of `(block - origin) @ (block - origin).T`, padded with zeros."""
-    tops, origin = range(0, len(block), height), origin.astype(np.uint8)
-    rows = np.empty((height + 1, len(origin)), np.uint8)
-    upper = np.zeros((len(tops), height + 1, height + 1))
-    for top, products in zip(tops, upper, strict=True):
-        tile = block[top : top + height]
-        rows[: len(tile)], rows[len(tile) :] = tile, origin
-        _add_upper(rows, products)
-    products = _mirrored(upper)
-    products = products[:, :-1] - products[:, -1:]
-    return products[:, :, :-1] - products[:, :, -1:]
+    block, origin = np.ascontiguousarray(block), origin.astype(np.uint8)[None]
+    upper = np.zeros((-(-len(block) // height), height, height))
+    for tile, products in zip(
+        np.split(block, range(height, len(block), height)), upper, strict=True
+    ):
+        for start in range(0, tile.shape[1], MOST_TERMS):
+            some = np.ascontiguousarray(tile[:, start : start + MOST_TERMS])
+            products[: len(tile), : len(tile)] += np.asarray(numkong.dots_symmetric(some))
+    along = np.resize(dots(block, origin) - dots(origin, origin) / 2, upper.shape[:2])
+    tiles = (
+        np.where(np.tri(height, dtype=bool), upper.mT, upper) - along[:, None] - along[..., None]
+    )
+    rows = (len(block) - 1) % height + 1
+    tiles[-1, rows:] = tiles[-1, :, rows:] = 0
+    return tiles
 
 
-def weighted_sums(
-    columns: np.ndarray, origin: np.ndarray, weights: np.ndarray
-) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    """`X @ weights.T` and each row's squared length, for X = `columns - origin[:, None]` in panels.
-
-    The weights are signed bytes, and the last row of them is ones.
-    """
-    packed, totals = numkong.dots_pack(weights.astype(np.int8)), weights.sum(axis=1, dtype=np.int32)
-    for start in range(0, len(columns), PANEL_COLUMNS):
-        some = slice(start, start + PANEL_COLUMNS)
-        signed, shift = (columns[some] ^ 128).view(np.int8), origin[some].astype(np.int32) - 128
-        product = np.asarray(numkong.dots_packed(signed, packed))
-        product -= np.outer(shift, totals)
-        squares = np.asarray(numkong.dot(signed, signed))
-        yield some, product, squares - shift * (2.0 * product[:, -1] + shift * totals[-1])
-
-
-class ColumnSums:
-    """The sums of the columns of many blocks, and of the products of every two columns."""
-
-    def __init__(self, width: int) -> None:
-        # A last column of ones gives the plain sums and the count.
-        self._upper = np.zeros((width + 1, width + 1))
-
-    def add(self, block: np.ndarray) -> None:
-        columns = np.ones((len(self._upper), len(block)), np.uint8)
-        transpose(block, columns[:-1])
-        _add_upper(columns, self._upper)
-
-    @property
-    def count(self) -> int:
-        return int(self._upper[-1, -1])
-
-    @property
-    def mean(self) -> np.ndarray:
-        return self._upper[:-1, -1] / self.count
-
-    def about(self, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The sums and the products of the rows minus `origin`, exact if that is whole numbers."""
-        products = _mirrored(self._upper)
-        products = products[:-1] - np.outer(origin, products[-1])
-        return products[:, -1], products[:, :-1] - np.outer(products[:, -1], origin)
-
-
-def _add_upper(rows: np.ndarray, total: np.ndarray) -> None:
-    """Add `rows @ rows.T`. Below the diagonal, `total` is left meaningless."""
-    for start in range(0, rows.shape[1], MOST_TERMS):
-        some = np.ascontiguousarray(rows[:, start : start + MOST_TERMS])
-        total += np.asarray(numkong.dots_symmetric(some))
-
-
-def _mirrored(upper: np.ndarray) -> np.ndarray:
-    return np.where(np.tri(upper.shape[-1], dtype=bool), upper.mT, upper)
+def add_column_products(block: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """Add `blockᵀ (block - 128)` on and below the diagonal. Returns the columns' sums."""
+    columns = transposed(block)
+    for start in range(0, len(columns), STRIP_COLUMNS):
+        strip = slice(start, start + STRIP_COLUMNS)
+        lower[start:, strip] += product(columns[start:], less_128(block[:, strip]))
+    return dots(columns, np.ones((1, len(block)), np.uint8))

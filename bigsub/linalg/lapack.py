@@ -17,6 +17,25 @@ def eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[::-1].copy(), vectors[:, ::-1].copy()
 
 
+def leading(matrix: np.ndarray, count: int | None, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """At least the first `count` of what `eigh` gives, found in `dtype` or better."""
+    size = len(matrix)
+    if count is None or 3 * count > size or size <= (256 if dtype is np.float32 else 1024):
+        return eigh(matrix)
+    import scipy.linalg
+
+    try:
+        values, vectors = scipy.linalg.eigh(
+            matrix.astype(dtype).T,
+            subset_by_index=(size - count, size - 1),
+            overwrite_a=True,
+            check_finite=False,
+        )
+    except np.linalg.LinAlgError:
+        return eigh(matrix)
+    return values[::-1].astype(np.float64), vectors[:, ::-1]
+
+
 def right_singular(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What `eigh(matrix.T @ matrix)` gives, without squaring the condition number."""
     try:

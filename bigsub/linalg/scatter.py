@@ -1,29 +1,54 @@
-"""Summing the whole d x d scatter of 8-bit rows, which for small images is the fastest way."""
+"""Summing the whole d x d scatter, which for short rows is both exact and the fastest way."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from bigsub.linalg.eigenspace import Eigenspace, Recipe, merge
-from bigsub.linalg.integers import ColumnSums
-from bigsub.linalg.update import EPS64, ROUNDING_UNITS
+from bigsub.linalg import integers, lapack
+from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, grain_of, is_narrow, merge
+from bigsub.linalg.operators import widened
+from bigsub.linalg.update import EPS64, ROUNDING_UNITS, Precision
+
+#: Products are in float32 while a row's squared length is at most so many times the least variance
+#: that is wanted. Past the second, even float64 would swamp that variance, so QR takes over.
+SINGLE_SPAN, DOUBLE_SPAN = 1e5, 1e9
+#: Rows this short are cheap enough in float64.
+DOUBLE_WIDTH = 256
 
 
-def sum_blocks(space: Eigenspace, blocks: Iterable[np.ndarray], recipe: Recipe) -> Eigenspace:
-    """`space` with the blocks of bytes added, and nothing cut off. There may be no half-life."""
-    width = len(space.mean)
-    totals = ColumnSums(width)
+def least_variance(sample: np.ndarray, k: int) -> float | None:
+    """The k-th variance of rows like these, or None if a scatter would not resolve it."""
+    rows = np.subtract(widened(sample), sample.mean(axis=0, dtype=np.float64))
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T
+    k = min(k, int(np.ptp(sample, axis=0).astype(bool).sum()), len(rows) - 1)
+    if not k or not np.isfinite(products).all():
+        return None
+    values = lapack.eigenvalues(products)[:k] / len(rows)
+    return float(values[-1]) if Precision.DOUBLE.resolves(values) else None
+
+
+def sum_blocks(
+    space: Eigenspace, blocks: Iterable[np.ndarray], recipe: Recipe, floor: float = 0.0
+) -> Eigenspace:
+    """`space` with the blocks added, and nothing cut off. There may be no half-life.
+
+    `floor` is the `least_variance` of such rows, if it is known.
+    """
+    width, totals = len(space.mean), None
     for block in blocks:
-        totals.add(block)
-    if not (count := totals.count):
+        totals = totals or (_ByteTotals if block.dtype == np.uint8 else _Totals)(block)
+        if not totals.add(block, floor):
+            space = absorb(space, block, recipe)
+    if not (totals and (count := totals.count)):
         return space
-    # Whole numbers move the sums near the mean without rounding.
-    origin = np.rint(totals.mean)
-    sums, products = totals.about(origin)
-    rounding = ROUNDING_UNITS * EPS64 * float(np.trace(products))
-    products -= np.outer(sums, sums) / count
-    mean = origin + sums / count
+    products, shift = totals.products(), totals.sums / count
+    rounding = totals.rounding + ROUNDING_UNITS * EPS64 * float(np.trace(products))
+    products -= np.outer(shift, totals.sums)
+    mean = totals.origin + shift
     if recipe.center != "running":
         products += count * np.outer(mean - space.mean, mean - space.mean)
         mean = space.mean
@@ -36,5 +61,69 @@ def sum_blocks(space: Eigenspace, blocks: Iterable[np.ndarray], recipe: Recipe) 
         weight=float(count),
         weight_squares=float(count),
         rounding=rounding + ROUNDING_UNITS * EPS64 * float(np.trace(products)),
+        grain=totals.grain,
     )
     return merge(space, added, recipe)
+
+
+class _Totals:
+    """Of rows less an origin that lies among them: their sums, and their columns' products."""
+
+    def __init__(self, first: np.ndarray) -> None:
+        width, some = first.shape[1], widened(first[:256])
+        self.count, self.rounding, self.grain = 0, 0.0, grain_of(first.dtype)
+        self.sums, self._products = np.zeros(width), np.zeros((width, width))
+        self._is_narrow = is_narrow(first.dtype) and width > DOUBLE_WIDTH
+        with np.errstate(over="ignore", invalid="ignore"):
+            origin = some.mean(axis=0, dtype=np.float64)
+            # Rows that lie about zero already need no copy.
+            is_near = (origin**2 <= 4 * some.var(axis=0, dtype=np.float64)).all()
+        self.origin = (origin * (not is_near)).astype(np.result_type(first.dtype, np.float32))
+
+    def add(self, block: np.ndarray, floor: float) -> bool:
+        """Whether some precision could take the block."""
+        ladder: list[tuple[Any, float]] = [(np.float32, SINGLE_SPAN)] * bool(
+            self._is_narrow and floor > 1e-25
+        )
+        for dtype, span in [*ladder, (np.float64, DOUBLE_SPAN)]:
+            with np.errstate(over="ignore", invalid="ignore"):
+                rows = self._moved(widened(block), dtype)
+                products = rows.T @ rows
+                trace = float(np.trace(products))
+            if trace < min(span * floor * len(rows) or np.inf, np.finfo(dtype).max):
+                self._products += products
+                self.sums += np.ones(len(rows), dtype) @ rows
+                self.rounding += ROUNDING_UNITS * float(np.finfo(dtype).eps) * trace
+                self.count += len(rows)
+                return True
+        return False
+
+    def products(self) -> np.ndarray:
+        return self._products
+
+    def _moved(self, block: np.ndarray, dtype: type) -> np.ndarray:
+        if not self.origin.any():
+            return block.astype(dtype, copy=False)
+        # NumPy is slow on short rows, so several go as one.
+        group = math.gcd(len(block), 64) if block.flags.c_contiguous and block.shape[1] < 64 else 1
+        rows: np.ndarray = block.reshape(-1, group * block.shape[1]).astype(dtype)
+        rows -= np.tile(self.origin.astype(dtype), group)
+        return rows.reshape(block.shape)
+
+
+class _ByteTotals(_Totals):
+    """Whole numbers are moved to the origin at the end, without rounding."""
+
+    def __init__(self, first: np.ndarray) -> None:
+        super().__init__(first)
+        self.origin = np.rint(self.origin).astype(np.float64)
+
+    def add(self, block: np.ndarray, floor: float) -> bool:
+        self.sums += integers.add_column_products(block, self._products) - len(block) * self.origin
+        self.count += len(block)
+        return True
+
+    def products(self) -> np.ndarray:
+        plain = self.sums + self.count * self.origin
+        self._products += np.column_stack([plain, self.origin]) @ [128 - self.origin, -self.sums]
+        return np.where(np.tri(len(plain), dtype=bool), self._products, self._products.T)

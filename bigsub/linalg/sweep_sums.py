@@ -1,138 +1,171 @@
-"""The sums of a sweep over rows X, taken about an origin, and their coordinates Z.
+"""The sums of a sweep over rows X, taken about the probe's origin, and their coordinates Y."""
 
-Z has a last column of ones. It is given transposed, and padded with zeros to whole tiles.
-"""
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from bigsub.linalg import integers
-from bigsub.linalg.probe import Probe
+from bigsub.linalg.eigenspace import grain_of
+from bigsub.linalg.operators import widened
+from bigsub.linalg.probe import TILE_ROWS, Probe, norms
 from bigsub.linalg.stack import cached_slices
 
-TILE_ROWS = 48
-#: Bytes are gathered until so many rows, or values, share the cost of scaling their product.
-BATCH_ROWS, BATCH_VALUES = 1152, 1 << 24
-#: One byte loses a ten-thousandth of a variance. So many components, being more exact, get two.
+#: One byte loses a ten-thousandth of a variance. So many directions, being more exact, get two.
 LEADING = 8
+LARGEST = 127
 
 
-def in_whole_tiles(rows: int) -> int:
-    return rows + -rows % TILE_ROWS
+@dataclass(frozen=True)
+class Sums:
+    #: The name of the probe, and its origin.
+    probe: str
+    origin: np.ndarray
+    grain: float
+    count: int
+    #: XᵀY; and ZᵀZ, where Z is Y with a last column of ones.
+    cross: np.ndarray
+    gram: np.ndarray
+    #: Of the columns of X, and of their squares.
+    columns: np.ndarray
+    squares: np.ndarray
+    #: A bound on the residual outside Ω.
+    left: float
+    missed: float = 0.0
+
+    def __add__(self, other: Sums) -> Sums:
+        names = "count", "cross", "gram", "columns", "squares", "left", "missed"
+        totals = {name: getattr(self, name) + getattr(other, name) for name in names}
+        return replace(self, grain=max(self.grain, other.grain), **totals)
 
 
-def tiles_of(rows: np.ndarray) -> np.ndarray:
-    """The tiles on the diagonal of the rows' inner products."""
-    tiles = rows.reshape(-1, TILE_ROWS, rows.shape[1])
-    return tiles @ tiles.mT
-
-
-class Sums(ABC):
-    def __init__(self, origin: np.ndarray, probe: Probe) -> None:
-        self.origin, self.probe = origin, probe
-        rank, width = len(probe.weights), len(origin)
-        #: ZᵀX and ZᵀZ.
-        self.cross = np.zeros((rank + 1, width), origin.dtype)
-        self.gram = np.zeros((rank + 1, rank + 1))
-        #: EᵀE, where E is what rounding took from Z.
-        self.blur = np.zeros_like(self.gram)
-        self.columns, self.squares = np.zeros(width), np.zeros(width)
+class Adder(ABC):
+    def __init__(self, probe: Probe, dtype: np.dtype) -> None:
+        self.probe, self.grain, self.count, self.left = probe, grain_of(dtype), 0, 0.0
+        rank, width = len(probe.weights), len(probe.origin)
+        self.gram, self.squares = np.zeros((rank + 1, rank + 1)), np.zeros(width)
 
     @abstractmethod
-    def load(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The block's coarse form and its tiles."""
+    def add(self, block: np.ndarray) -> np.ndarray:
+        """Returns a mask of the rows that were left out, as they are unlike the probe's sample."""
 
     @abstractmethod
-    def accept(self, coordinates: np.ndarray) -> None:
-        """Add the block that was loaded last."""
+    def _products(self) -> tuple[np.ndarray, np.ndarray]:
+        """XᵀY, and the sums of the columns of X."""
 
-    @abstractmethod
-    def settle(self) -> None:
-        """Bring the sums up to date."""
+    def sums(self) -> Sums:
+        (cross, columns), probe = self._products(), self.probe
+        totals = cross, self.gram, columns, self.squares, self.left
+        return Sums(probe.name, probe.origin, self.grain, self.count, *totals)
 
-
-class FloatSums(Sums):
-    def __init__(self, origin: np.ndarray, probe: Probe, block_rows: int) -> None:
-        super().__init__(origin, probe)
-        self._rows = np.empty((in_whole_tiles(block_rows), len(origin)), origin.dtype)
-        self._product = np.empty_like(self.cross)
-        self._coarse = self._rows
-        if probe.side > 1:
-            self._coarse = np.empty((block_rows, probe.weights.shape[1]), origin.dtype)
-
-    def load(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        count, padded = len(block), in_whole_tiles(len(block))
-        rows, coarse = self._rows[:count], self._coarse[:count]
-        self._rows[count:padded], self._squares = 0, np.zeros(len(self.squares))
-        for some in cached_slices(rows):
-            rows[some] = block[some]
-            rows[some] -= self.origin
-            if self.probe.side > 1:
-                coarse[some] = self.probe.coarse(rows[some])
-            self._squares += np.einsum("ij,ij->j", rows[some], rows[some])
-        return coarse, tiles_of(self._rows[:padded])
-
-    def accept(self, coordinates: np.ndarray) -> None:
-        np.matmul(coordinates, self._rows[: coordinates.shape[1]], out=self._product)
-        self.cross += self._product
-        self.columns += self._product[-1]
-        self.gram += coordinates @ coordinates.T
-        self.squares += self._squares
-
-    def settle(self) -> None:
-        """They always are."""
+    def _admit(self, tiles: np.ndarray, along: np.ndarray, blurs: Any = 0.0) -> np.ndarray:
+        """Bound what the tiles leave outside Ω. Returns the rows of those that leave too much."""
+        padded = np.zeros((len(tiles), TILE_ROWS, along.shape[1]), along.dtype)
+        padded.reshape(-1, along.shape[1])[: len(along)] = along
+        with np.errstate(over="ignore", invalid="ignore"):
+            left = norms(tiles - padded @ padded.mT) + blurs
+            is_usual = np.einsum("tii->t", tiles) <= self.probe.most_trace
+            is_usual &= left <= self.probe.most_left
+        is_stray = np.repeat(~is_usual, TILE_ROWS)[: len(along)]
+        self.left += float(left[is_usual].sum())
+        self.count += int((~is_stray).sum())
+        return is_stray
 
 
-class ByteSums(Sums):
-    """Z is rounded to bytes too, so that the large product is one of integers.
+class FloatAdder(Adder):
+    def __init__(self, probe: Probe, dtype: np.dtype) -> None:
+        super().__init__(probe, dtype)
+        self._total = np.zeros((len(self.squares), len(self.gram)), probe.weights.dtype)
+        self._product, self._rows = np.empty_like(self._total), self._total[:0]
 
-    A projection onto the rounded columns is still a projection. It leaves out EᵀE more.
+    def add(self, block: np.ndarray) -> np.ndarray:
+        probe, count, padded = self.probe, len(block), len(block) + -len(block) % TILE_ROWS
+        if len(self._rows) < padded:
+            self._rows = np.empty((padded, block.shape[1]), self._total.dtype)
+        rows, sums = self._rows[:count], []
+        self._rows[count:padded], squares = 0, np.zeros_like(self.squares)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for some in cached_slices(rows):
+                np.subtract(widened(block[some]), probe.origin, out=rows[some], dtype=rows.dtype)
+                sums += [probe.square_sums(rows[some])] * (probe.side > 1)
+                squares += np.einsum("ij,ij->j", rows[some], rows[some])
+            along = np.ones((count, len(self.gram)), rows.dtype)
+            along[:, :-1] = (np.concatenate(sums) if sums else rows) @ probe.weights.T
+            tiles = self._rows[:padded].reshape(-1, TILE_ROWS, rows.shape[1])
+            is_stray = self._admit(tiles @ tiles.mT, along[:, :-1])
+        if is_stray.any():
+            rows[is_stray] = along[is_stray] = 0
+            squares = np.einsum("ij,ij->j", rows, rows)
+        self._total += np.matmul(rows.T, along, out=self._product)
+        self.gram += along.T @ along
+        self.squares += squares
+        return is_stray
+
+    def _products(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._total[:, :-1], self._total[:, -1].astype(np.float64)
+
+
+class ByteAdder(Adder):
+    """Y is rounded to bytes too, so that the large product is one of integers.
+
+    A projection onto the rounded columns is still a projection. It leaves out no more than the
+    squares of what the rounding took.
     """
 
-    def __init__(self, origin: np.ndarray, probe: Probe, block_rows: int) -> None:
-        super().__init__(origin, probe)
-        self.cross = np.asfortranarray(self.cross)
-        blocks = max(min(BATCH_ROWS, BATCH_VALUES // len(origin)) // block_rows, 1)
-        self._pixels = np.empty((len(origin), blocks * block_rows), np.uint8)
-        self._coordinates = np.empty((len(self.cross), blocks * block_rows), origin.dtype)
-        self._coarse_origin, self._held = probe.coarse(origin[None]), 0
+    def __init__(self, probe: Probe, dtype: np.dtype) -> None:
+        super().__init__(probe, dtype)
+        self._leading = min(LEADING, len(probe.reach))
+        self._steps = (probe.reach / LARGEST).astype(np.float32)
+        self._fine_steps = self._steps[: self._leading] / (2 * LARGEST)
+        self._origin_sums = probe.square_sums(probe.origin[None])
+        #: The products of the pixels and the digits, each sum as long as fits in 31 bits.
+        self._totals: list[np.ndarray] = []
+        self._room, self._digit_sums = 0, np.zeros(self._leading + len(self.gram), np.int64)
 
-    def load(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self._held + len(block) > self._pixels.shape[1]:
-            self.settle()
-        pixels = self._pixels[:, self._held : self._held + len(block)]
-        integers.transpose(block, pixels)
-        coarse = self.probe.coarse(pixels.T).astype(self.origin.dtype)
-        coarse -= self._coarse_origin
-        return coarse, integers.tile_products(block, self.origin, TILE_ROWS)
+    def add(self, block: np.ndarray) -> np.ndarray:
+        probe, leading, columns = self.probe, self._leading, integers.transposed(block)
+        sums = probe.square_sums(columns.T).astype(np.float32)
+        sums -= self._origin_sums
+        along = sums @ probe.weights.T
+        # For each row: the second bytes, the first bytes, and a one.
+        digits = np.ones((len(block), len(self._digit_sums)), np.float32)
+        whole, fine = digits[:, leading:-1], digits[:, :leading]
+        np.clip(np.rint(along / self._steps), -LARGEST, LARGEST, out=whole)
+        lost = along - whole * self._steps
+        np.clip(np.rint(lost[:, :leading] / self._fine_steps), -LARGEST, LARGEST, out=fine)
+        lost[:, :leading] -= fine * self._fine_steps
+        blurs = np.add.reduceat(np.vecdot(lost, lost), np.arange(0, len(block), TILE_ROWS))
+        is_stray = self._admit(integers.tile_products(block, probe.origin, TILE_ROWS), along, blurs)
+        rounded = np.column_stack([along - lost, digits[:, -1]])
+        digits[is_stray] = rounded[is_stray] = 0
+        swept = columns.compress(~is_stray, axis=1) if is_stray.any() else columns
+        self.squares += integers.dots(swept, swept)
+        self.gram += rounded.T @ rounded
+        self._digit_sums += digits.sum(axis=0).astype(np.int64)
+        products = integers.product(columns, digits.astype(np.int8))
+        if self._room < len(block):
+            self._totals, self._room = [*self._totals, products], 2 * integers.MOST_TERMS
+        else:
+            self._totals[-1] += products
+        self._room -= len(block)
+        return is_stray
 
-    def accept(self, coordinates: np.ndarray) -> None:
-        self._coordinates[:, self._held : self._held + coordinates.shape[1]] = coordinates
-        self._held += coordinates.shape[1]
+    def _products(self) -> tuple[np.ndarray, np.ndarray]:
+        origin, leading, totals = self.probe.origin, self._leading, self._totals
+        exact: Any = (
+            np.int32 if self.count <= 2 * integers.MOST_TERMS and len(totals) == 1 else np.int64
+        )
+        whole = reduce(partial(np.add, dtype=exact), totals).astype(exact, copy=False)
+        whole -= np.outer(origin.astype(exact), self._digit_sums.astype(exact))
+        cross = np.multiply(whole[:, leading:-1], self._steps, dtype=np.float32)
+        cross[:, :leading] += whole[:, :leading] * self._fine_steps
+        return cross, whole[:, -1].astype(np.float64)
 
-    def settle(self) -> None:
-        if not self._held:
-            return
-        pixels, exact = self._pixels[:, : self._held], self._coordinates[:, : self._held]
-        whole, steps = _in_bytes(exact)
-        whole[-1], steps[-1] = 1, 1
-        lost, leading = exact - whole * steps, min(LEADING, len(exact) - 1)
-        fine, fine_steps = _in_bytes(lost[:leading])
-        lost[:leading] -= fine * fine_steps
-        self.gram += (rounded := exact - lost) @ rounded.T
-        self.blur += lost @ lost.T
-        whole, steps = np.vstack([fine, whole]), np.vstack([fine_steps, steps])
-        for some, product, squares in integers.weighted_sums(pixels, self.origin, whole):
-            self.columns[some] += product[:, -1]
-            self.squares[some] += squares
-            scaled = np.multiply(product, steps.T, dtype=steps.dtype)
-            self.cross.T[some] += scaled[:, leading:]
-            self.cross.T[some, :leading] += scaled[:, :leading]
-        self._held = 0
-
-
-def _in_bytes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whole numbers up to 127, and for each row the size of their step."""
-    steps = np.abs(rows).max(axis=1, keepdims=True, initial=1e-6) / 127
-    return np.rint(rows / steps), steps
+    def sums(self) -> Sums:
+        sums, origin = super().sums(), self.probe.origin.astype(np.float64)
+        about_origin = sums.squares - origin * (2 * sums.columns + sums.count * origin)
+        return replace(sums, squares=about_origin)

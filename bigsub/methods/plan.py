@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
 from bigsub.execution.budget import Needs
+from bigsub.linalg.probe import Probe
 from bigsub.storage.ids import IdSet
+from bigsub.storage.manifest import NO_IDS
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -42,8 +44,12 @@ class Runs:
     ids: IdSet
     run_rows: int
     block_rows: int
-    #: Whether tasks sum their exact scatter.
+    #: Whether tasks sum their exact scatter; and the least variance wanted of it, if that is known.
     summed: bool = False
+    floor: float = 0.0
+    #: The probe under which they sweep instead, and the rows from which it was learnt.
+    probe: Probe | None = None
+    sources: IdSet = NO_IDS
 
     @staticmethod
     def resumed(kept: Runs | None, new: IdSet) -> Runs | None:

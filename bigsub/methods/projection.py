@@ -11,6 +11,7 @@ from bigsub.data.dataset import Dataset
 from bigsub.linalg import fixed_point
 from bigsub.linalg.certificate import ErrorBound
 from bigsub.linalg.eigenspace import is_narrow
+from bigsub.linalg.integers import has_dot_products
 from bigsub.linalg.stack import Rows, Stack
 from bigsub.storage.ids import IdSet
 
@@ -129,7 +130,7 @@ class Linear(Projection):
         width = data.format.n_features
         suits = data.format.dtype == "uint8" and self.components.dtype == np.float32
         pays = len(data) >= FIXED_POINT_ROWS and width >= max(8 * self.n_components, 1024)
-        if suits and pays and width <= MOST_FIXED_POINT_COLUMNS and fixed_point.is_fast():
+        if suits and pays and width <= MOST_FIXED_POINT_COLUMNS and has_dot_products():
             fast = fixed_point.FixedPoint(self.arrays()["components"], self.mean)
             # In rough images, a very weak component would drown in the rounding of its weights.
             true = self.apply(sample := next(data.blocks(TRIAL_ROWS)))

@@ -6,14 +6,15 @@ from bigsub.storage.groups import Group
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat, pixel_digests
 
-#: Below this share of a part's rows, reading them one by one is quicker.
+#: Below this share of the rows in the chunks that hold them, reading them one by one is quicker.
 MOST_SHARE = 1 / 6
 
 
-def is_worthwhile(stored: ImageFormat, rows: IdSet, part_rows: int) -> bool:
+def is_worthwhile(stored: ImageFormat, rows: IdSet, chunk_rows: int) -> bool:
     # A digest covers the float32 form of a row, so it vouches only for types that fit in that.
     checkable = np.can_cast(stored.dtype, np.float32) and stored.row_bytes >= 512
-    return bool(checkable and len(rows.ranges) > 8 and len(rows) < MOST_SHARE * part_rows)
+    chunks = IdSet.joining((a // chunk_rows, -(-b // chunk_rows)) for a, b in rows.ranges)
+    return bool(checkable and len(rows) < MOST_SHARE * len(chunks) * chunk_rows)
 
 
 def read_scattered(part: Group, stored: ImageFormat, rows: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from bigsub.linalg.axes import principal_axes
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, merge
-from bigsub.linalg.sweep import absorb_blocks
+from bigsub.linalg.probe import choose_probe
+from bigsub.linalg.sweep import sweep
 from bigsub.methods.pca.refinement import refined, sketch
 from tests.support import oracles
 from tests.support.data import decaying
@@ -79,9 +80,10 @@ def test_float32_is_as_accurate_as_float64_for_as_long_as_it_is_used(span):
     rows = decaying(3000, 400, rate=span ** (-1 / 2 / 39)).astype(np.float32)
     found = []
     for dtype in (np.float32, np.float64):
-        halves = (np.split(half.astype(dtype), 15) for half in np.split(rows, 2))
-        spaces = [absorb_blocks(Eigenspace.empty(400), h, Recipe(40), (1500, 400)) for h in halves]
-        found.append(principal_axes(merge(*spaces, Recipe(40)), 30))
+        given = rows.astype(dtype)
+        probe = choose_probe(lambda _, given=given: [given[::3]], given[1:129], (400,), 40, 3000)
+        summary = sweep(Eigenspace.empty(400), np.split(given, 15), probe, Recipe(40))
+        found.append(principal_axes(summary.settled(Recipe(39)), 30))
     single, double = found
     assert single.components.dtype == np.float32
     assert np.allclose(single.variances, double.variances, rtol=1e-3, atol=0)

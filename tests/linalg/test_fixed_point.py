@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bigsub import IncrementalPCA
-from bigsub.linalg import fixed_point
 from bigsub.linalg.fixed_point import FixedPoint
 
 
@@ -37,14 +36,16 @@ def test_many_images_get_the_same_features_on_any_processor(monkeypatch, whiten)
     images = np.random.default_rng(0).integers(0, 256, (8192, 32, 32), np.uint8)
     pca, features = IncrementalPCA(5, whiten=whiten).fit(images[:300]), {}
     for is_fast in (False, True):
-        monkeypatch.setattr(fixed_point, "is_fast", lambda answer=is_fast: answer)
+        monkeypatch.setattr(
+            "bigsub.methods.projection.has_dot_products", lambda answer=is_fast: answer
+        )
         features[is_fast] = pca.transform(images)
     assert not np.array_equal(features[True], features[False])
     assert_allclose(features[True], features[False], atol=3e-4 * features[False].std())
 
 
 def test_weak_components_of_rough_images_stay_accurate(monkeypatch):
-    monkeypatch.setattr(fixed_point, "is_fast", lambda: True)
+    monkeypatch.setattr("bigsub.methods.projection.has_dot_products", lambda: True)
     rng = np.random.default_rng(0)
     rough = rng.normal(size=(8192, 2)) @ rng.choice([-20, 20], (2, 1024))
     images = (128 + rough + rng.normal(size=rough.shape)).clip(0, 255).astype(np.uint8)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from bigsub.linalg.integers import ColumnSums, tile_products, weighted_sums
+from bigsub.linalg.integers import add_column_products, less_128, product, tile_products
 
 #: In order, each needing more of the processor than those before it.
 KERNELS = [name for name, is_usable in numkong.get_capabilities().items() if is_usable]
@@ -33,24 +33,20 @@ def test_tiles_are_exact(shape, least):
 
 
 @pytest.mark.parametrize("least", [0, 255])
-@pytest.mark.parametrize("shape", [(1, 1), (257, 1), (600, 131), (3, 8192)])
-def test_weighted_sums_are_exact(shape, least):
-    columns, origin = some_bytes(shape, least), some_bytes(shape[0], 0)
-    weights = np.vstack([127.0 - some_bytes((18, shape[1]), least), np.ones(shape[1])])
-    moved = columns.astype(np.int64) - origin[:, None]
-    _, products, squares = zip(*weighted_sums(columns, origin, weights), strict=True)
-    assert_array_equal(np.vstack(products), moved @ weights.T)
-    assert_array_equal(np.hstack(squares), (moved**2).sum(axis=1))
+@pytest.mark.parametrize("shape", [(1, 1), (257, 1), (600, 131), (3, 140_003)])
+@pytest.mark.parametrize("has_dot_products", [False, True])
+def test_products_are_exact(shape, least, has_dot_products, monkeypatch):
+    if not has_dot_products:
+        monkeypatch.setattr("bigsub.linalg.integers.has_dot_products", lambda: False)
+    unsigned, signed = some_bytes(shape, least), less_128(some_bytes((shape[1], 19), least))
+    assert_array_equal(product(unsigned, signed), unsigned.astype(np.int64) @ signed)
 
 
 @pytest.mark.parametrize("least", [0, 255])
-@pytest.mark.parametrize("shape", [(2, 1), (131, 67), (140_003, 5)])
-def test_sums_of_columns_are_exact(shape, least):
-    rows, origin = some_bytes(shape, least), some_bytes(shape[-1], 0).astype(float)
-    totals, moved = ColumnSums(shape[1]), (rows - origin).astype(np.int64)
-    totals.add(rows[::2])
-    totals.add(np.asfortranarray(rows[1::2]))
-    sums, products = totals.about(origin)
-    assert totals.count == len(rows)
-    assert_array_equal(sums, moved.sum(axis=0))
-    assert_array_equal(products, moved.T @ moved)
+@pytest.mark.parametrize("shape", [(2, 1), (131, 467), (140_003, 5)])
+@pytest.mark.parametrize("order", "CF")
+def test_products_of_columns_are_exact(shape, least, order):
+    rows, lower = np.asarray(some_bytes(shape, least), order=order), np.zeros(2 * shape[1:])
+    whole = rows.astype(np.int64)
+    assert_array_equal(add_column_products(rows, lower), whole.sum(axis=0))
+    assert_array_equal(np.tril(lower), np.tril(whole.T @ (whole - 128)))

@@ -1,23 +1,36 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.ndimage import gaussian_filter
 
 import bigsub
-from bigsub.linalg import sweep
+from bigsub.data.arrays.array_data import ArrayData
 from bigsub.linalg.axes import principal_axes
 from bigsub.linalg.eigenspace import Eigenspace, Recipe
-from bigsub.linalg.probe import Probe
+from bigsub.linalg.probe import choose_probe
+from bigsub.linalg.sweep import Summary, sweep
 from tests.support import oracles
-from tests.support.data import decaying, pixels
+from tests.support.data import decaying
 
 
-def swept(images, recipe, block):
+def probe_for(images, rank):
     rows = images.reshape(len(images), -1)
-    blocks = (rows[start : start + block] for start in range(0, len(rows), block))
-    return sweep.absorb_blocks(Eigenspace.empty(rows.shape[1]), blocks, recipe, images.shape)
+    return choose_probe(lambda _: [rows[1::3]], rows[:64], images.shape[1:], rank, len(rows))
+
+
+def swept(images, recipe, block, probe=None):
+    """In three tasks, whose summaries are added last to first."""
+    rows, probe = images.reshape(len(images), -1), probe or probe_for(images, recipe.keep + 2)
+    assume(probe)
+    whole = Summary(empty := Eigenspace.empty(rows.shape[1]))
+    for run in np.array_split(rows, 3)[::-1]:
+        blocks = np.split(run, range(block, len(run), block))
+        whole = whole.then(sweep(empty, blocks, probe, recipe), recipe)
+    return whole.settled(recipe)
 
 
 def smooth(n, shape, seed=0):
@@ -28,8 +41,8 @@ def smooth(n, shape, seed=0):
 
 @st.composite
 def streams(draw):
-    n, seed = draw(st.integers(50, 500)), draw(st.integers(0, 999))
-    shape = draw(st.sampled_from([(16, 16), (17, 13), (6, 7)]))
+    n, seed = draw(st.integers(70, 500)), draw(st.integers(0, 999))
+    shape = draw(st.sampled_from([(16, 16), (17, 13), (6, 7), (47, 49)]))
     rng, images = np.random.default_rng(seed), smooth(n, shape, seed)
     match draw(st.sampled_from(["plain", "rough", "drifting", "sorted", "late", "louder"])):
         case "rough":
@@ -54,51 +67,70 @@ def test_what_a_sweep_leaves_out_is_within_its_bound(stream):
     assert_within_bound(*stream)
 
 
-def test_the_bound_covers_the_rounding_of_coordinates_to_bytes(monkeypatch):
-    # Rows within the subspace leave out nothing else, and outliers make the rounding coarse.
-    rng = np.random.default_rng(0)
-    values = (128 + 4 * rng.standard_t(2, (3000, 12))).clip(0, 255).astype(np.uint8)
-    values[:, -1] = 0
-    values[0, -1] = 1
-    monkeypatch.setattr(sweep, "FIRST_JUMP", 1e6)
-    monkeypatch.setattr(sweep, "JUMP", 1e6)
-    assert_within_bound(np.repeat(values, 2, axis=1), Recipe(11), 100)
+@pytest.mark.parametrize("reach", [0.2, 1, 50])
+def test_the_bound_covers_the_rounding_and_clipping_of_coordinates(reach):
+    # Rows within the subspace leave out nothing else.
+    values = (128 + 4 * np.random.default_rng(0).standard_t(2, (3000, 11))).clip(0, 255)
+    rows = np.repeat(values.astype(np.uint8), 2, axis=1)
+    probe = probe_for(rows, 11)
+    probe = replace(probe, reach=reach * probe.reach, most_left=np.inf, most_trace=np.inf)
+    assert_within_bound(rows, Recipe(11), 100, probe)
 
 
-def assert_within_bound(images, recipe, block):
-    space, rows = swept(images, recipe, block), oracles.flat(images)
+def test_bytes_are_summed_past_what_fits_in_31_bits():
+    rows = 255 * np.random.default_rng(0).integers(0, 2, (450_000, 6), np.uint8)
+    assert_within_bound(rows, Recipe(3), 2048)
+
+
+def test_sums_under_different_probes_are_not_added():
+    rows, recipe, empty = decaying(900, 40), Recipe(8), Eigenspace.empty(40)
+    one, two = (sweep(empty, [h], probe_for(h, 12), recipe) for h in np.split(rows, 2))
+    components = principal_axes(one.then(two, recipe).settled(recipe), 4).components
+    assert oracles.excess_error(rows, components) < 1e-3
+
+
+def assert_within_bound(images, recipe, block, probe=None):
+    space, rows = swept(images, recipe, block, probe), oracles.flat(images)
     rows = rows - rows.mean(axis=0) * (recipe.center == "running")
     basis = space.basis.astype(np.float64)
-    left_out = np.linalg.eigvalsh(rows.T @ rows - basis.T @ basis)
+    span = np.linalg.qr(np.vstack([rows, basis]).T)[0]
+    left_out = np.linalg.eigvalsh(
+        span.T @ rows.T @ (rows @ span) - span.T @ basis.T @ (basis @ span)
+    )
     assert -space.rounding <= left_out[0] <= left_out[-1] <= space.dropped + space.rounding
     assert_allclose(space.column_scatter, (rows**2).sum(axis=0), rtol=1e-3)
 
 
-def test_smooth_images_are_swept_on_a_coarse_grid(monkeypatch):
-    images, full = smooth(3000, (33, 28)).astype("u1"), []
-    absorb = sweep.absorb
-    monkeypatch.setattr(sweep, "absorb", lambda *given: full.append(1) or absorb(*given))
-    space = swept(images, Recipe(20), 100)
-    assert len(full) == 1
-    assert Probe.near(space, (33, 28), np.float32).side == 2
-    assert oracles.excess_error(images, principal_axes(space, 6).components) < 1e-3
+@pytest.mark.parametrize("shape", [(67, 58), (67 * 58,)])
+def test_smooth_images_are_swept_on_a_coarse_grid_even_as_flat_rows(shape):
+    images = smooth(1500, (67, 58)).astype("u1").reshape(-1, *shape)
+    probe = probe_for(images, 40)
+    assert (probe.shape, probe.side) == ((67, 58), 2)
+    components = principal_axes(swept(images, Recipe(36), 128, probe), 6).components
+    assert oracles.excess_error(images, components) < 2e-3
 
 
-def test_rough_images_are_measured_pixel_by_pixel():
-    assert Probe.near(swept(pixels(300), Recipe(5), 100), (20, 18), np.float32).side == 1
+def test_a_pattern_finer_than_the_grid_is_not_lost():
+    stripes = np.random.default_rng(1).normal(size=(900, 1, 1)) * 4 * (-1) ** np.arange(58)
+    assert probe_for(smooth(900, (67, 58)) + stripes, 40).side == 1
 
 
-@pytest.mark.parametrize("start", [100, 1950])
-def test_a_direction_that_turns_up_late_is_found(start):
-    rows = np.column_stack([decaying(2000, 80), np.zeros(2000)])
-    rows[start : start + 50, -1] = 20 * (-1) ** np.arange(50)
-    assert principal_axes(swept(rows, Recipe(10), 100), 1).components[0, -1] > 0.999
+@pytest.mark.parametrize("start", [100, 9_950])
+def test_a_direction_that_few_rows_have_is_found(start):
+    rows = np.column_stack([decaying(10_000, 2100), np.zeros(10_000)]).astype("f4")
+    rows[start : start + 4, -1] = 200 * (-1) ** np.arange(4)
+    assert bigsub.IncrementalPCA(3).fit(rows).components_[0, -1] > 0.999
 
 
 def test_a_drift_too_slow_for_any_block_to_show_is_found():
-    noise = np.random.default_rng(0).normal(size=(6000, 80)) * np.linspace(1, 0.5, 80)
-    rows = np.column_stack([noise, np.linspace(0, 5, 6000)])
-    assert principal_axes(swept(rows, Recipe(10), 100), 1).components[0, -1] > 0.9
+    noise = np.random.default_rng(0).normal(size=(9000, 2100)) * np.linspace(1, 0.5, 2100)
+    rows = np.column_stack([noise, np.linspace(0, 15, 9000)]).astype("f4")
+    assert bigsub.IncrementalPCA(3).fit(rows).components_[0, -1] > 0.9
+
+
+def test_a_period_in_the_data_does_not_escape_the_sample():
+    ids = ArrayData.of(np.zeros((128 * 64, 1))).sampled(512).ids.array()
+    assert len(set(ids % 64)) > 55
 
 
 @pytest.mark.parametrize(("rate", "k", "noise"), [(0.99, 100, 2), (0.97, 50, 2), (0.97, 50, 20)])

@@ -15,17 +15,24 @@ import zarr
 
 import bigsub
 from bigsub.storage import editing
+from bigsub.storage.erased import Tombstones
 from bigsub.storage.ids import IdSet
 from bigsub.storage.locations import resolve
 from tests.support import faults
-from tests.support.data import file_contents, pixels
+from tests.support.data import file_contents, pixels, store_of
 
 SECRET, WIDTH, BATCH = "Zelda-Forgettable", 360, 128
-SWEEPING = {"bigsub.methods.pca.summarizer.LEAST_SWEEP_ROWS": 48}
+SWEEPING = {
+    "bigsub.methods.pca.summarizer.LEAST_SWEEP_ROWS": 48,
+    "bigsub.methods.pca.summarizer.TRIAL_TILES": 1,
+    "bigsub.methods.pca.sizing.SWEPT_RUN_ROWS": 32,
+    "bigsub.linalg.probe.MOST_ROWS_A_DIRECTION": 0,
+    "bigsub.linalg.probe.LEAST_ROWS_A_DIRECTION": 2,
+}
 SUMMING = {
-    "bigsub.methods.pca.summarizer.SUMMED_ROWS": 64,
-    "bigsub.methods.pca.summarizer.LEAST_ROWS_A_COLUMN": 0,
-    "bigsub.methods.pca.summarizer.SWEEP_OVERHEAD": WIDTH,
+    "bigsub.methods.pca.sizing.SUMMED_ROWS": 64,
+    "bigsub.methods.pca.sizing.LEAST_ROWS_A_COLUMN": 0,
+    "bigsub.methods.pca.sizing.SWEEP_OVERHEAD": WIDTH,
 }
 WAYS = {
     "update": ({}, {}),
@@ -56,13 +63,13 @@ def write_batch(number, rng, *, shows_person):
 
 
 def traces(person):
-    tombstones = [SECRET.encode(), *(image.tobytes() for image in person)]
+    marks = [SECRET.encode(), *(image.tobytes() for image in person)]
     for path, content in file_contents("out").items():
-        if any(mark in content for mark in tombstones):
+        if any(mark in content for mark in marks):
             yield path
         shape = json.loads(content).get("shape", [0]) if path.name == "zarr.json" else [0]
-        if shape[-1:] == [WIDTH] and 0 not in shape:
-            values = zarr.open_array("out" / path.parent)[:]
+        if WIDTH in shape and 0 not in shape:
+            values = np.moveaxis(zarr.open_array("out" / path.parent)[:], shape.index(WIDTH), -1)
             if np.abs(values[..., -1]).max() > 1e-9 * max(np.abs(values).max(), 1):
                 yield path
 
@@ -166,7 +173,7 @@ def test_a_finished_forget_leaves_no_trace(small_steps, monkeypatch, way, seed):
 
 
 @pytest.mark.parametrize(
-    ("way", "step"), [("sweeps", "sweep.Sweep"), ("scatter", "integers.ColumnSums")]
+    ("way", "step"), [("sweeps", "sweep_sums.ByteAdder"), ("scatter", "scatter._ByteTotals")]
 )
 def test_those_ways_take_their_paths(small_steps, monkeypatch, way, step):
     for target, value in WAYS[way][1].items():
@@ -176,3 +183,28 @@ def test_those_ways_take_their_paths(small_steps, monkeypatch, way, step):
     bigsub.ingest("1.npz", "store")
     with pytest.raises(ZeroDivisionError):
         bigsub.fit("store", "model", n_components=3, spare=5)
+
+
+def test_a_sweep_keeps_no_trace_of_the_rows_that_its_probe_was_learnt_from(
+    small_steps, monkeypatch
+):
+    for target, value in SWEEPING.items():
+        monkeypatch.setattr(target, value)
+    monkeypatch.setattr("bigsub.storage.parts.PART_ROWS", 2000)
+    monkeypatch.setattr("bigsub.storage.pacing.LEAST_SECONDS", 9)
+    images, reads = pixels(2000), []
+    for row in range(0, 2000, 37):
+        components = []
+        for noise in (0, 1):
+            given = images.copy()
+            given[row] ^= noise
+            store, model = f"store{row}-{noise}", f"model{row}-{noise}"
+            store_of(store, given, np.arange(2000) == row)
+            bigsub.fit(store, model, n_components=3, spare=5)
+            editing.erase(resolve(store), IdSet.span(row, row + 1), Tombstones())
+            reads.append(bigsub.fit(store, model).rows_read)
+            components.append(bigsub.load(model).components_)
+        assert np.array_equal(*components)
+        if min(reads) < 500 and max(reads) == 1999:
+            return
+    pytest.fail(f"The rows did not lie both within and outside the probe's sample: {reads}")

@@ -152,9 +152,9 @@ def _plan_pending(
 
     # Planned for all rows in slots, so that a restart plans the same.
     like = fit.data.select(fit.data.ids.first(int(np.sum(state.slots != NO_SLOT))))
-    block = cut_runs(summarizer, like, 0, fit.runner.budget).block_rows
+    block = (runs := cut_runs(summarizer, like, 0, fit.runner.budget)).block_rows
     n_slots = len(np.unique(state.slots))
-    fold = fold_needs(summarizer, like, 0, block)
+    fold = fold_needs(summarizer, like, 0, runs)
     means = 8 * min(layout.partition, n_slots) * state.width
     needs = Needs(
         fold.coordinator + 64 * len(ids), fold.task + 3 * means + 32 * block * state.width

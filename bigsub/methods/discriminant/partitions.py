@@ -18,8 +18,10 @@ import numpy as np
 from bigsub.data.dataset import Dataset
 from bigsub.data.views import View
 from bigsub.linalg.eigenspace import Eigenspace, is_narrow
+from bigsub.linalg.probe import Probe, choose_probe
 from bigsub.methods.discriminant.sets import Sets
 from bigsub.methods.pca.summarizer import Summarizer
+from bigsub.methods.plan import Runs
 from bigsub.storage.chunks import reblock
 from bigsub.storage.ids import Id, IdSet
 from bigsub.storage.image_format import ImageFormat, pixel_digests
@@ -174,9 +176,39 @@ def absorb_partition(
             yield (added if units is None else added / units).astype(dtype)
 
     blocks = reblock(scatter_rows(), block_rows)
-    within = summarizer.absorb_rows(Eigenspace.empty(width), blocks, block_rows, rows)
+    probe = (
+        _probe(summarizer, rows, opened.places, units, dtype) if summarizer.sweeps(rows) else None
+    )
+    runs = Runs(rows.ids, len(rows), block_rows, probe=probe)
+    within = summarizer.summarize_rows(Eigenspace.empty(width), runs, blocks).settled(
+        summarizer.recipe
+    )
     total = sets.weights @ sets.means - before
     return PartitionUpdate(within, opened.pages(page_type), total, np.concatenate(digests))
+
+
+def _probe(
+    summarizer: Summarizer,
+    rows: PartitionRows,
+    places: np.ndarray,
+    units: np.ndarray | None,
+    dtype: type,
+) -> Probe | None:
+    """From the scatter within some whole sets. It owes nothing to any other partition."""
+    rank, ids, rng = summarizer.probe_rank, rows.ids.array(), np.random.default_rng(0)
+    order = np.argsort(rng.permutation(places.max() + 1)[places], kind="stable")
+
+    def scatter_rows(chosen: np.ndarray) -> np.ndarray:
+        block = rows.inner.select(IdSet.of(ids[chosen := np.sort(chosen)])).read()
+        distinct, sets = np.unique(places[chosen], return_inverse=True)
+        added = Sets.empty(len(distinct), block.shape[1]).add(block, sets, np.ones(len(block)))
+        return (added if units is None else added / units).astype(dtype)
+
+    if len(trial := scatter_rows(order[-4 * rank :])) < 2.4 * rank:
+        return None
+    return choose_probe(
+        lambda count: [scatter_rows(order[:count])], trial, rows.format.shape, rank, len(rows)
+    )
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from bigsub.errors import TooLittleError
 from bigsub.execution.budget import Needs
 from bigsub.execution.runner import Runner
 from bigsub.linalg.axes import largest_entry_signs
-from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, merge
+from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, decomposed, merge
 from bigsub.linalg.stack import grouped
+from bigsub.linalg.sweep import Summary
 from bigsub.methods.discriminant.model import Discriminants
 from bigsub.methods.discriminant.partitions import NO_SLOT, Means
 from bigsub.methods.discriminant.sets import Sets
@@ -20,7 +21,7 @@ from bigsub.methods.discriminant.solvers import Span, separations, shift_for, sh
 from bigsub.methods.discriminant.state import ABSENT, SetState
 from bigsub.methods.discriminant.units import are_pictures, own_units, pixel_units, rescaled
 from bigsub.methods.method import FitContext
-from bigsub.methods.pca.sizing import BLOCK_ROWS, cut_runs, fold_needs
+from bigsub.methods.pca.sizing import BLOCK_ROWS, cut_fastest, fold_needs
 from bigsub.storage.chunks import reblock
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat
@@ -198,11 +199,12 @@ def _between_rows(
     if len(means) <= min(summarizer.recipe.keep, width // 2):
         return means.read()
     means = replace(means, format=replace(means.format, dtype=within.basis.dtype.name))
-    cut = cut_runs(summarizer, means, 0, runner.budget)
-    task = partial(summarizer.absorb_run, Eigenspace.empty(width), cut.block_rows)
-    needs = fold_needs(summarizer, means, 0, cut.block_rows)
-    runs = runner.over_runs("means", task, means, cut.run_rows, needs)
-    return reduce(partial(merge, recipe=summarizer.recipe), (space for _, space in runs)).basis
+    runs, empty = cut_fastest(summarizer, means, 0, runner.budget), Eigenspace.empty(width)
+    task, needs = partial(summarizer.summarize, empty, runs), fold_needs(summarizer, means, 0, runs)
+    whole = Summary(empty)
+    for _, summary in runner.over_runs("means", task, means, runs.run_rows, needs):
+        whole = whole.then(summary, summarizer.recipe)
+    return decomposed(whole.settled(summarizer.recipe)).basis[: summarizer.recipe.keep]
 
 
 def _projected(span: Span, means: Means, runner: Runner) -> np.ndarray:

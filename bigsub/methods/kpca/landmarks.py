@@ -1,7 +1,7 @@
 """A fixed map into a kernel's feature space, through landmarks (the Nyström method)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from bigsub.data.dataset import Dataset
 from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import Eigenspace
 from bigsub.linalg.gram import not_positive
+from bigsub.linalg.sweep import Summary
 from bigsub.methods.kpca.kernels import Anchors, Kernel
 from bigsub.methods.pca.summarizer import (
     Summarizer,
 )
+from bigsub.methods.plan import Runs
 from bigsub.storage.image_format import ImageFormat
 
 #: Landmarks for a radial kernel lie in a subspace of this many dimensions. On faces that loses a
@@ -108,12 +110,12 @@ class LandmarkSummarizer(Summarizer):
     def rows(self, block: np.ndarray) -> np.ndarray:
         return self.landmarks.features(block)
 
-    def absorb_run(self, space: Eigenspace, block_rows: int, run: Dataset) -> Eigenspace:
+    def summarize(self, space: Eigenspace, runs: Runs, run: Dataset) -> Summary:
         kernel, missed = self.landmarks.anchors.kernel, 0.0
 
         def blocks() -> Iterator[np.ndarray]:
             nonlocal missed
-            for block in run.blocks(block_rows):
+            for block in run.blocks(runs.block_rows):
                 features, weights = self.rows(block), self.recipe.decay(np.arange(len(block))[::-1])
                 whole = float(weights @ kernel.diagonal(block))
                 outside = whole - float(weights @ np.vecdot(features, features))
@@ -122,9 +124,9 @@ class LandmarkSummarizer(Summarizer):
                 missed = missed * float(self.recipe.decay(len(block))) + max(outside, 0.0)
                 yield features
 
-        space = self.absorb_rows(space, blocks(), block_rows, run)
-        return replace(space, missed=space.missed + missed)
+        summary = self.summarize_rows(space, runs, blocks())
+        return summary.missing(missed)
 
-    def task_bytes(self, data: Dataset, rank: int, block_rows: int) -> int:
-        mapping = 8 * block_rows * (data.format.n_features + 2 * len(self.landmarks))
-        return super().task_bytes(data, rank, block_rows) + mapping + 2 * self.landmarks.nbytes
+    def task_bytes(self, data: Dataset, rank: int, runs: Runs) -> int:
+        mapping = 8 * runs.block_rows * (data.format.n_features + 2 * len(self.landmarks))
+        return super().task_bytes(data, rank, runs) + mapping + 2 * self.landmarks.nbytes

@@ -13,11 +13,14 @@ import numpy as np
 
 from bigsub.execution.budget import Needs
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, merge
+from bigsub.linalg.sweep import Summary
+from bigsub.linalg.sweep_sums import Sums
 from bigsub.methods.method import FitContext
 from bigsub.methods.pca.sizing import cut_fastest, cut_runs, fold_needs, least_sealed_rows
-from bigsub.methods.pca.summarizer import ScatterSummarizer, Summarizer
+from bigsub.methods.pca.summarizer import EXACT_WIDTH, Summarizer
 from bigsub.methods.plan import Plan, Runs
 from bigsub.storage.ids import Id, IdSet
+from bigsub.storage.manifest import NO_IDS
 from bigsub.storage.model import Objects
 
 T = TypeVar("T")
@@ -30,7 +33,15 @@ class Segment:
     """Consecutive runs whose summary is stored, so that a removal elsewhere leaves it be."""
 
     ids: IdSet
+    #: A stored eigenspace; and stored sums, for the rows that were swept.
     summary: Id
+    sums: Id | None = None
+    #: The rows from which its probes were learnt. It holds a trace of those too.
+    sources: IdSet = NO_IDS
+
+    def read(self, objects: Objects) -> Summary:
+        sums = objects.read(self.sums, Sums) if self.sums else None
+        return Summary(objects.read(self.summary, Eigenspace), sums)
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,10 @@ class Fold:
     #: What is left of the runs that were under way.
     plan: Runs | None = None
     unmerged: int = 0
+    #: While a sweep is under way, further rows since the last segment.
+    sums: Sums | None = None
+    #: As for a segment, of those rows and the `open` ones.
+    sources: IdSet = NO_IDS
 
     @classmethod
     def of(cls, space: Eigenspace, ids: IdSet) -> Fold:
@@ -54,14 +69,14 @@ class Fold:
         return self.open.scatter is not None or self.sealed.scatter is not None
 
     def whole(self, summarizer: Summarizer) -> Eigenspace:
-        assert not self.unmerged
+        assert not self.unmerged and not self.sums
         return merge(self.sealed, self.open, summarizer.recipe)
 
 
 def fold_without(fold: Fold, gone: IdSet, summarizer: Summarizer) -> Fold | None:
     """The segments that hold none of the rows that are gone. The next plan merges them again."""
     recipe, in_segments = summarizer.recipe, IdSet.union(segment.ids for segment in fold.segments)
-    spared = [not segment.ids & gone for segment in fold.segments]
+    spared = [not (segment.ids | segment.sources) & gone for segment in fold.segments]
     if recipe.center == "fixed" and not any(spared[:1]):
         # The fixed mean came from the first rows.
         return None
@@ -72,9 +87,10 @@ def fold_without(fold: Fold, gone: IdSet, summarizer: Summarizer) -> Fold | None
     ids = IdSet.union(segment.ids for segment in segments)
     if not all(spared) or not segments:
         fold = replace(fold, sealed=empty, unmerged=len(segments))
-    if recipe.half_life or not fold.open.count or (fold.ids - in_segments) & gone:
-        return replace(fold, ids=ids, segments=segments, open=empty, plan=None)
-    return replace(fold, ids=ids | (fold.ids - in_segments), segments=segments, plan=None)
+    fold, since = replace(fold, segments=segments, plan=None), fold.ids - in_segments
+    if recipe.half_life or not since or (since | fold.sources) & gone:
+        return replace(fold, ids=ids, open=empty, sums=None, sources=NO_IDS)
+    return replace(fold, ids=ids | since)
 
 
 def empty_fold(summarizer: Summarizer, fit: FitContext) -> Fold:
@@ -88,56 +104,30 @@ def empty_fold(summarizer: Summarizer, fit: FitContext) -> Fold:
 
 def plan_fold(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Plan[Fold] | None:
     if not (new := fit.data.ids - fold.ids):
-        tasks = len(in_groups(range(fold.unmerged)))
-        return Plan(partial(_merged, fold, summarizer, fit), tasks=tasks) if tasks else None
-    resumed, seen = Runs.resumed(fold.plan, new), len(fold.ids)
+        merging, tasks = (
+            partial(_merged, fold, summarizer, fit),
+            len(in_groups(range(fold.unmerged))),
+        )
+        return Plan(merging, tasks=tasks) if tasks or fold.sums else None
+    resumed, seen, width = Runs.resumed(fold.plan, new), len(fold.ids), len(fold.open.mean)
+    # In memory, a result is often read after every few rows, and a scatter is slow to decompose.
+    summing = fold.is_summing and bool(fit.objects or width <= max(EXACT_WIDTH, 2 * len(new)))
     runs = resumed or cut_fastest(
-        summarizer, fit.data.select(new), seen, fit.runner.budget, summing=fold.is_summing
+        summarizer, fit.data.select(new), seen, fit.runner.budget, summing=summing
     )
-    chosen = ScatterSummarizer(summarizer.recipe) if runs.summed else summarizer
-    needs = fold_needs(chosen, fit.data.select(runs.ids), seen, runs.block_rows)
-    absorb = _absorb_runs if resumed or runs.count > 1 else _absorb_one_run
+    needs = fold_needs(summarizer, fit.data.select(runs.ids), seen, runs)
+    absorb = _absorb_runs if resumed or runs.probe or runs.count > 1 else _absorb_one_run
 
     def steps() -> Iterator[Fold]:
-        for later in absorb(fold, runs, chosen, needs, fit):
+        for later in absorb(fold, runs, summarizer, needs, fit):
             yield later
         if runs.ids == new:
             yield from _merged(later, summarizer, fit)
 
-    segments = runs.count // max(math.ceil(least_sealed_rows(chosen, fit.data) / runs.run_rows), 1)
-    tasks = runs.count + len(in_groups(range(fold.unmerged + segments)))
-    size = 2 * chosen.summary_bytes(fit.data, chosen.recipe.keep)
+    sealed_runs = max(math.ceil(least_sealed_rows(summarizer, fit.data, runs) / runs.run_rows), 1)
+    tasks = runs.count + len(in_groups(range(fold.unmerged + runs.count // sealed_runs)))
+    size = 2 * summarizer.summary_bytes(fit.data, summarizer.recipe.keep, runs)
     return Plan(steps, len(runs.ids), tasks, needs=needs, checkpoint_bytes=size)
-
-
-def _absorb_runs(
-    fold: Fold, runs: Runs, summarizer: Summarizer, needs: Needs, fit: FitContext
-) -> Iterator[Fold]:
-    task = partial(summarizer.absorb_run, fold.open.emptied(), runs.block_rows)
-    for ids, summary in fit.over_runs("fit", task, runs, needs):
-        space, done = merge(fold.open, summary, summarizer.recipe), fold.ids | ids
-        fold = replace(fold, ids=done, open=space, plan=runs.after(done))
-        yield (fold := _seal_if_full(fold, summarizer, fit))
-
-
-def _absorb_one_run(
-    fold: Fold, runs: Runs, summarizer: Summarizer, needs: Needs, fit: FitContext
-) -> Iterator[Fold]:
-    """A single run goes straight into the open summary, which saves a merge and its error."""
-    run = fit.data.select(runs.ids)
-    fit.runner.progress("fit", 0, len(run))
-    space = fit.over_run(partial(summarizer.absorb_run, fold.open, runs.block_rows), run, needs)
-    fit.runner.progress("fit", len(run), len(run))
-    yield _seal_if_full(replace(fold, ids=fold.ids | run.ids, open=space), summarizer, fit)
-
-
-def _seal_if_full(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Fold:
-    if fit.objects is None or fold.open.count < least_sealed_rows(summarizer, fit.data):
-        return fold
-    ids = fold.ids - IdSet.union(segment.ids for segment in fold.segments)
-    segment = Segment(ids, fit.objects.write(fold.open))
-    segments, empty = (*fold.segments, segment), summarizer.recipe.emptied(fold.open)
-    return replace(fold, segments=segments, unmerged=fold.unmerged + 1, open=empty)
 
 
 def in_groups(segments: Sequence[T]) -> list[Sequence[T]]:
@@ -146,24 +136,65 @@ def in_groups(segments: Sequence[T]) -> list[Sequence[T]]:
     return [segments[start : start + size] for start in range(0, len(segments), size)]
 
 
+def _absorb_runs(
+    fold: Fold, runs: Runs, summarizer: Summarizer, needs: Needs, fit: FitContext
+) -> Iterator[Fold]:
+    task = partial(summarizer.summarize, fold.open.emptied(), runs)
+    least = least_sealed_rows(summarizer, fit.data, runs)
+    for ids, summary in fit.over_runs("fit", task, runs, needs):
+        both, done = Summary(fold.open, fold.sums).then(summary, summarizer.recipe), fold.ids | ids
+        fold = replace(fold, ids=done, open=both.space, sums=both.sums, plan=runs.after(done))
+        fold = replace(fold, sources=fold.sources | runs.sources)
+        # The last sums join the segments before them, which saves decomposing them apart.
+        is_full = both.count >= least or (fold.sums and fold.unmerged and not fold.plan)
+        yield (fold := _sealed(fold, summarizer, fit.objects) if is_full else fold)
+
+
+def _absorb_one_run(
+    fold: Fold, runs: Runs, summarizer: Summarizer, needs: Needs, fit: FitContext
+) -> Iterator[Fold]:
+    """A single run goes straight into the open summary, which saves a merge and its error."""
+    run = fit.data.select(runs.ids)
+    fit.runner.progress("fit", 0, len(run))
+    space = fit.over_run(partial(summarizer.summarize, fold.open, runs), run, needs).space
+    fit.runner.progress("fit", len(run), len(run))
+    fold = replace(fold, ids=fold.ids | run.ids, open=space)
+    is_full = fit.objects and space.count >= least_sealed_rows(summarizer, fit.data, runs)
+    yield _sealed(fold, summarizer, fit.objects) if is_full else fold
+
+
+def _sealed(fold: Fold, summarizer: Summarizer, objects: Objects | None) -> Fold:
+    if objects is None:
+        return fold
+    ids = fold.ids - IdSet.union(segment.ids for segment in fold.segments)
+    sums = objects.write(fold.sums) if fold.sums else None
+    segments = (*fold.segments, Segment(ids, objects.write(fold.open), sums, fold.sources))
+    empty = summarizer.recipe.emptied(fold.open)
+    return Fold(fold.ids, segments, fold.sealed, empty, fold.plan, fold.unmerged + 1)
+
+
 def _merged(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Iterator[Fold]:
     """Workers merge the stored summaries, so that the coordinator only has to write them."""
-    if not (fold.unmerged and fit.objects):
-        return
-    groups = in_groups([segment.summary for segment in fold.segments[-fold.unmerged :]])
-    sealed, recipe = fold.sealed, summarizer.recipe
-    task = partial(_merged_if_seen, fit.objects, recipe)
-    results = fit.runner.map(task, groups, fold_needs(summarizer, fit.data, sealed.count, 1))
-    for group, merged in zip(groups, results, strict=True):
-        sealed = merge(sealed, merged or _read_merged(fit.objects, recipe, group), recipe)
-    yield replace(fold, sealed=sealed, unmerged=0)
+    sealed, recipe = Summary(fold.sealed), summarizer.recipe
+    if fold.unmerged and (objects := fit.objects):
+        groups = in_groups(fold.segments[-fold.unmerged :])
+        needs = fold_needs(summarizer, fit.data, len(fold.ids), Runs(NO_IDS, 1, 1, fold.is_summing))
+        results = fit.runner.map(partial(_merged_if_seen, objects, recipe), groups, needs)
+        for group, merged in zip(groups, results, strict=True):
+            sealed = sealed.then(merged or _read_merged(objects, recipe, group), recipe)
+    if fold.unmerged or fold.sums:
+        rest = Summary(fold.open, fold.sums).settled(recipe)
+        yield replace(fold, sealed=sealed.settled(recipe), open=rest, unmerged=0, sums=None)
 
 
-def _merged_if_seen(objects: Objects, recipe: Recipe, names: Sequence[str]) -> Eigenspace | None:
+def _merged_if_seen(
+    objects: Objects, recipe: Recipe, segments: Sequence[Segment]
+) -> Summary | None:
     """A new model's folder could not be checked beforehand, and may be on the coordinator alone."""
-    is_seen = (objects.folder / objects.group(names[0]).key).exists()
-    return _read_merged(objects, recipe, names) if is_seen else None
+    is_seen = (objects.folder / objects.group(segments[0].summary).key).exists()
+    return _read_merged(objects, recipe, segments) if is_seen else None
 
 
-def _read_merged(objects: Objects, recipe: Recipe, names: Sequence[str]) -> Eigenspace:
-    return reduce(partial(merge, recipe=recipe), (objects.read(name, Eigenspace) for name in names))
+def _read_merged(objects: Objects, recipe: Recipe, segments: Sequence[Segment]) -> Summary:
+    summaries = (segment.read(objects) for segment in segments)
+    return reduce(lambda earlier, later: earlier.then(later, recipe), summaries)

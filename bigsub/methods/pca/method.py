@@ -35,7 +35,8 @@ class PcaState:
 
     @property
     def summaries(self) -> tuple[str, ...]:
-        return tuple(segment.summary for segment in self.fold.segments)
+        names = (name for segment in self.fold.segments for name in (segment.summary, segment.sums))
+        return tuple(filter(None, names))
 
     def space(self, summarizer: Summarizer) -> Eigenspace:
         return self.refinement.space if self.refinement else self.fold.whole(summarizer)
@@ -80,7 +81,9 @@ class Pca(Method[PcaState]):
 
     def summarizer(self, width: int) -> Summarizer:
         keep = components_carried(self.n_components, self.spare, width)
-        return Summarizer(Recipe(keep, self.center, self.half_life), self.block_size)
+        return Summarizer(
+            Recipe(keep, self.center, self.half_life), self.block_size, self.n_components
+        )
 
     def space(self, state: PcaState) -> Eigenspace:
         return state.space(self.summarizer(len(state.fold.open.mean)))

@@ -37,7 +37,7 @@ class Refinement:
 
 def plan_pass(state: Refinement, summarizer: Summarizer, fit: FitContext) -> Plan[Refinement]:
     runs = state.plan or cut_runs(summarizer, fit.data, 0, fit.runner.budget)
-    needs = fold_needs(summarizer, fit.data, 0, runs.block_rows)
+    needs = fold_needs(summarizer, fit.data, 0, runs)
     # Sketches are float64, where a basis is usually float32.
     needs = Needs(2 * needs.coordinator, 2 * needs.task)
 

@@ -1,17 +1,16 @@
-"""Cutting rows into runs and blocks. No choice here depends on the number of workers."""
+"""Choosing a way to summarise rows, and cutting them into runs and blocks.
+
+No choice here depends on the number of workers.
+"""
 
 import math
 from dataclasses import replace
 
 from bigsub.data.dataset import Dataset
 from bigsub.execution.budget import Budget, Needs
-from bigsub.linalg.sweep_sums import TILE_ROWS
-from bigsub.methods.pca.summarizer import (
-    LEAST_SWEEP_ROWS,
-    ScatterSummarizer,
-    Summarizer,
-    suits_summing,
-)
+from bigsub.linalg.probe import TILE_ROWS
+from bigsub.linalg.scatter import least_variance
+from bigsub.methods.pca.summarizer import LEAST_SWEEP_ROWS, Summarizer
 from bigsub.methods.plan import Runs
 from bigsub.storage.image_format import ImageFormat
 
@@ -30,69 +29,118 @@ MOST_SEGMENTS_A_RUN = 8
 SUMMARY_SHARE = 32
 #: Fewer values are summarised again in less than a second.
 LEAST_SEGMENT_VALUES = 1 << 26
+#: A sweep's sums merge at almost no cost, so its runs can be short. Its blocks have so many bytes.
+SWEPT_RUN_ROWS, SWEPT_BLOCK_BYTES = 4096, 11 << 20
+#: A sweep of bytes costs about as much as a scatter of this many columns, and 6 for each direction.
+SWEEP_OVERHEAD = 200
+MOST_SUMMED_COLUMNS = 2048
+#: Fewer rows would not repay the decomposition of a scatter.
+LEAST_ROWS_A_COLUMN, SUMMED_ROWS = 4, 4096
+#: Short rows are summed in blocks of so many values, which stay in the cache.
+SUMMED_VALUES = 1 << 17
 
 
 def cut_fastest(
-    summarizer: Summarizer, data: Dataset, seen: int, budget: Budget, *, summing: bool
+    summarizer: Summarizer, data: Dataset, seen: int, budget: Budget, *, summing: bool = False
 ) -> Runs:
-    """Runs that sum the scatter where that pays and fits. The model may be `summing` already."""
-    # Sums choose their own blocks. Short ones here keep the runs equal.
-    sums = ScatterSummarizer(summarizer.recipe, BLOCK_ROWS)
-    if suits_summing(summarizer, data, under_way=summing) and budget.fits(
-        fold_needs(sums, data, seen, BLOCK_ROWS)
-    ):
-        return replace(cut_runs(sums, data, seen, budget), summed=True)
+    """The runs of the fastest way that suits the data and fits. The model may be `summing`."""
+
+    def fits(runs: Runs) -> bool:
+        return budget.fits(fold_needs(summarizer, data, seen, runs))
+
+    if _suits_summing(summarizer, data, under_way=summing):
+        width = data.format.n_features
+        block = max(SUMMED_VALUES // width // 64 * 64, SUMMED_ROWS * (width > 128))
+        runs = _cut(summarizer, data, Runs(data.ids, 0, block, summed=True))
+        if fits(runs) and (floor := _floor(summarizer, data)) is not None:
+            return replace(runs, floor=floor)
+    if summarizer.sweeps(data) and budget.fits(Needs(summarizer.probe_bytes(data), 0)):
+        probe, sources = summarizer.probe(data)
+        runs = Runs(data.ids, 0, _swept_block_rows(data.format), probe=probe, sources=sources)
+        if probe and fits(runs):
+            return _cut(summarizer, data, runs)
     return cut_runs(summarizer, data, seen, budget)
 
 
 def cut_runs(summarizer: Summarizer, data: Dataset, seen: int, budget: Budget) -> Runs:
-    """The runs for adding `data` to a model of `seen` rows."""
-    n, keep, block = len(data), summarizer.recipe.keep, usual_block_rows(summarizer, data.format)
+    """The runs in which the full update adds `data` to a model of `seen` rows."""
+    n, runs = len(data), Runs(data.ids, 0, usual_block_rows(summarizer, data.format))
     if summarizer.block_rows is None:
-        block = n if n <= ONE_BLOCK_ROWS else min(block, n)
-        while block > LEAST_BLOCK_ROWS and not budget.fits(
-            fold_needs(summarizer, data, seen, block)
+        runs = replace(runs, block_rows=n if n <= ONE_BLOCK_ROWS else min(runs.block_rows, n))
+        while runs.block_rows > LEAST_BLOCK_ROWS and not budget.fits(
+            fold_needs(summarizer, data, seen, runs)
         ):
-            block = max(block // 2, LEAST_BLOCK_ROWS)
-
-    least = max(
-        LEAST_RUN_ROWS, LEAST_RUN_VALUES // data.format.n_features, 3 * keep, data.chunk_rows
-    )
-    # An even number of equal runs leaves no core of a small machine idle.
-    count = RUNS_WANTED if n >= RUNS_WANTED * max(LEAST_SWEEP_ROWS, 48 * keep) else 2
-    segment = segment_rows(summarizer, data)
-    longest = min(max(n // MANY_RUNS, segment), MOST_SEGMENTS_A_RUN * segment)
-    count = math.ceil(n / max(least, min(math.ceil(n / count), longest)))
-    even = math.ceil(n / (count + count % 2 if count > 1 else 1))
-    return Runs(data.ids, block * math.ceil(even / block), block)
+            runs = replace(runs, block_rows=max(runs.block_rows // 2, LEAST_BLOCK_ROWS))
+    return _cut(summarizer, data, runs)
 
 
 def usual_block_rows(summarizer: Summarizer, stored: ImageFormat) -> int:
     if summarizer.block_rows:
         return summarizer.block_rows
     keep, width = summarizer.recipe.keep, summarizer.width(stored)
-    block = max(BLOCK_ROWS, TILE_ROWS * round(1.5 * keep / TILE_ROWS))
+    block = max(BLOCK_ROWS, 48 * round(keep / 32))
     if width > keep + block:
         return block
     # With few columns the update takes a block's exact scatter, so long blocks are cheapest.
     return max(block, 8 * width, (1 << 20) // width, min(32 * width, (1 << 25) // width))
 
 
-def segment_rows(summarizer: Summarizer, data: Dataset) -> int:
+def _swept_block_rows(stored: ImageFormat) -> int:
+    rows = min(max(SWEPT_BLOCK_BYTES // stored.row_bytes, BLOCK_ROWS), SWEPT_RUN_ROWS // 2)
+    return TILE_ROWS * max(rows // TILE_ROWS, 1)
+
+
+def segment_rows(summarizer: Summarizer, data: Dataset, runs: Runs) -> int:
     """How many rows make a summary worth storing."""
-    summary = summarizer.summary_bytes(data, summarizer.recipe.keep)
+    summary = summarizer.summary_bytes(data, summarizer.recipe.keep, runs)
     least = LEAST_SEGMENT_VALUES // data.format.n_features
     return max(SUMMARY_SHARE * summary // data.format.row_bytes, least)
 
 
-def least_sealed_rows(summarizer: Summarizer, data: Dataset) -> float:
+def least_sealed_rows(summarizer: Summarizer, data: Dataset, runs: Runs) -> float:
     """Runs are evened out, and so may fall a little short of a segment."""
-    return 0.9 * segment_rows(summarizer, data)
+    return 0.9 * segment_rows(summarizer, data, runs)
 
 
-def fold_needs(summarizer: Summarizer, data: Dataset, seen: int, block_rows: int) -> Needs:
+def fold_needs(summarizer: Summarizer, data: Dataset, seen: int, runs: Runs) -> Needs:
     rank = min(summarizer.recipe.keep, seen + len(data))
-    summary = summarizer.summary_bytes(data, rank)
-    task = summarizer.task_bytes(data, rank, min(block_rows, len(data)))
+    summary = summarizer.summary_bytes(data, rank, runs)
     # The coordinator holds the sealed and the open summary, and merges or writes a third.
-    return Needs(coordinator=4 * summary, task=task + summary)
+    held = max(4 * summary, summarizer.probe_bytes(data) if runs.probe else 0)
+    return Needs(held, summarizer.task_bytes(data, rank, runs) + summary)
+
+
+def _cut(summarizer: Summarizer, data: Dataset, runs: Runs) -> Runs:
+    n, keep, width = len(data), summarizer.recipe.keep, data.format.n_features
+    segment = segment_rows(summarizer, data, runs)
+    if runs.probe:
+        rows = min(max(n // MANY_RUNS, SWEPT_RUN_ROWS), MOST_SEGMENTS_A_RUN * segment)
+        return replace(runs, run_rows=max(min(rows, math.ceil(n / 2)), data.chunk_rows))
+    # A merge of scatters loses nothing, so even a short job is worth sharing out.
+    values = LEAST_RUN_VALUES // (64 if runs.summed else 1)
+    least = max(LEAST_RUN_ROWS, values // width, 3 * keep, data.chunk_rows)
+    # An even number of equal runs leaves no core of a small machine idle.
+    count = RUNS_WANTED if n >= RUNS_WANTED * max(LEAST_SWEEP_ROWS, 48 * keep) else 2
+    longest = min(max(n // MANY_RUNS, segment), MOST_SEGMENTS_A_RUN * segment)
+    count = math.ceil(n / max(least, min(math.ceil(n / count), longest)))
+    even = math.ceil(n / (count + count % 2 if count > 1 else 1))
+    step = 1 if runs.summed else runs.block_rows
+    return replace(runs, run_rows=step * math.ceil(even / step))
+
+
+def _suits_summing(summarizer: Summarizer, data: Dataset, *, under_way: bool) -> bool:
+    """Sums that are `under_way` take even a single row, and so stay exact."""
+    width, most = data.format.n_features, MOST_SUMMED_COLUMNS
+    if len(data.format.shape) > 1:
+        # Sweeps are nearly exact on pictures, but not on the flat spectra of embeddings.
+        most = min(6 * summarizer.recipe.keep + SWEEP_OVERHEAD, most)
+    many = len(data) >= max(LEAST_ROWS_A_COLUMN * width, SUMMED_ROWS)
+    return summarizer.takes_pixels and summarizer.is_free and width <= most and (many or under_way)
+
+
+def _floor(summarizer: Summarizer, data: Dataset) -> float | None:
+    """Sums of bytes are exact, and a few more rows can do no harm in float64."""
+    k = min(summarizer.wanted or summarizer.recipe.keep, data.format.n_features)
+    if data.format.dtype == "uint8" or len(data) < SUMMED_ROWS:
+        return 0.0
+    return least_variance(data.sampled(2 * k + 64, 4).read(), k)

@@ -63,7 +63,7 @@ def plan_stream(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Plan[Fol
 
     # Each tile's task reads the whole run, once for the products and once for the rotation.
     passes, first = 2 * tile_count(data.format.n_features), next(data.runs(runs.run_rows))
-    needs = _tiled_needs(summarizer, first, len(fold.ids), runs.block_rows)
+    needs = _tiled_needs(summarizer, first, len(fold.ids))
     size = summarizer.summary_bytes(data, summarizer.recipe.keep)
     return Plan(steps, rows, passes * runs.count, "stream", (passes - 1) * rows, needs, size)
 
@@ -74,16 +74,16 @@ def _cut(summarizer: Summarizer, new: Dataset, fold: Fold, fit: FitContext) -> R
     return Runs(new.ids, block * max(longest // block, 1), block)
 
 
-def _tiled_needs(summarizer: Summarizer, run: Dataset, seen: int, block_rows: int) -> Needs:
-    coordinator = fold_needs(summarizer, run, seen, block_rows).coordinator + 32 * len(run) ** 2
-    return Needs(coordinator, fold_needs(summarizer, run, seen, len(run)).task // 2)
+def _tiled_needs(summarizer: Summarizer, run: Dataset, seen: int) -> Needs:
+    whole = fold_needs(summarizer, run, seen, Runs(run.ids, len(run), len(run)))
+    return Needs(whole.coordinator + 32 * len(run) ** 2, whole.task // 2)
 
 
 def _absorb(
     space: Eigenspace, run: Dataset, block_rows: int, summarizer: Summarizer, fit: FitContext
 ) -> Eigenspace:
     recipe, width = summarizer.recipe, run.format.n_features
-    tiled = _tiled_needs(summarizer, run, space.count, block_rows)
+    tiled = _tiled_needs(summarizer, run, space.count)
     tiles, rank = _tiles(space, recipe.center == "running"), len(space.basis)
     # X is taken about the mean, which is then the zero vector. A fixed mean stays so.
     about_mean = replace(recipe, center="running" if recipe.center == "running" else "none")
@@ -113,9 +113,9 @@ def _absorb(
                 space, step, weights, list(fit.runner.map(task, tiles, tiled)), run, summarizer
             )
     # Few columns, or a spectrum that inner products cannot resolve: the same blocks, in one task.
-    in_order = replace(summarizer, block_rows=block_rows)
-    needs = fold_needs(summarizer, run, space.count, block_rows)
-    return fit.runner.call(partial(in_order.absorb_run, space, block_rows), run, needs)
+    runs = Runs(run.ids, len(run), block_rows)
+    needs = fold_needs(summarizer, run, space.count, runs)
+    return fit.runner.call(partial(summarizer.summarize, space, runs), run, needs).space
 
 
 def _tiles(space: Eigenspace, running: bool) -> list[Tile]:

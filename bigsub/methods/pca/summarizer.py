@@ -1,7 +1,13 @@
-"""What a task of the fold schedule computes: the eigenspace of one run of images."""
+"""What a task of the fold schedule computes: the summary of one run of images.
+
+There are three ways. The full update suits any rows. The exact scatter is faster for short rows,
+and a sweep for many long ones.
+"""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import ClassVar
@@ -10,25 +16,25 @@ import numpy as np
 
 from bigsub.data.dataset import Dataset
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, is_narrow
+from bigsub.linalg.probe import TILE_ROWS, Probe, choose_probe, pilot_rows
 from bigsub.linalg.scatter import sum_blocks
 from bigsub.linalg.stack import PANEL_COLUMNS, WHOLE_COLUMNS
-from bigsub.linalg.sweep import absorb_blocks
+from bigsub.linalg.sweep import STRAY_ROWS, Summary, sweep
+from bigsub.linalg.sweep_sums import LEADING
+from bigsub.methods.plan import Runs
+from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat
 
 #: Up to this many columns, every direction is carried and the result is exact.
 EXACT_WIDTH = 256
 LEAST_SPARE = 40
-#: Runs with fewer rows and fewer values get the full update, which is quick there and loses least.
+#: Fewer rows and fewer values get the full update, which is quick there and loses least.
 LEAST_SWEEP_ROWS = 8192
 LEAST_SWEEP_VALUES = 1 << 26
-#: A sweep converts a whole block at once, which wider rows would make too large.
+#: A sweep holds whole blocks, which wider rows would make too large.
 MOST_SWEEP_COLUMNS = 1 << 16
-#: A sweep costs about as much as a scatter of this many columns, and 6 for each component carried.
-SWEEP_OVERHEAD = 200
-MOST_COLUMNS = 2048
-#: Fewer rows would not repay the decomposition of a scatter.
-LEAST_ROWS_A_COLUMN = 4
-SUMMED_ROWS = 4096
+#: The rows in each window of a probe's sample, and the tiles on which it is tried.
+WINDOW_ROWS, TRIAL_TILES = 16, 8
 
 
 def usual_spare(k: int) -> int:
@@ -46,6 +52,8 @@ class Summarizer:
     recipe: Recipe
     #: The block size that the user fixed, if any.
     block_rows: int | None = None
+    #: The components that will be asked of the result, if fewer than are carried.
+    wanted: int | None = None
     #: Whether the rows that are absorbed are the images themselves.
     takes_pixels: ClassVar[bool] = True
 
@@ -53,6 +61,12 @@ class Summarizer:
     def is_free(self) -> bool:
         """A block size asks for the paper's update, and only that update weighs rows."""
         return self.block_rows is None and self.recipe.half_life is None
+
+    @property
+    def probe_rank(self) -> int:
+        # With the leading directions' second bytes and the ones, the products fill whole vectors.
+        least = self.recipe.keep + self.recipe.keep // 12
+        return least + -(least + LEADING + 1) % 16
 
     def shape(self, stored: ImageFormat) -> tuple[int, ...]:
         """The shape of the rows that are absorbed."""
@@ -65,55 +79,67 @@ class Summarizer:
         """The rows that are absorbed for these images."""
         return block
 
-    def sweeps(self, data: Dataset, block_rows: int) -> bool:
-        """Whether a run of this data is worth sweeping."""
+    def sweeps(self, data: Dataset) -> bool:
+        """Whether this data is worth a probe."""
         keep, width = self.recipe.keep, self.width(data.format)
         least = min(LEAST_SWEEP_ROWS, max(LEAST_SWEEP_VALUES // width, min(16 * keep, 4096)))
-        wide = keep + block_rows < width <= MOST_SWEEP_COLUMNS
-        return wide and self.is_free and len(data) >= least
+        is_wide = 2 * self.probe_rank < width <= MOST_SWEEP_COLUMNS
+        return is_wide and self.is_free and len(data) >= least
 
-    def absorb_run(self, space: Eigenspace, block_rows: int, run: Dataset) -> Eigenspace:
-        return self.absorb_rows(space, map(self.rows, run.blocks(block_rows)), block_rows, run)
+    def probe(self, data: Dataset) -> tuple[Probe | None, IdSet]:
+        """A probe for this data, and the rows that it owes anything to."""
+        tiles = max(TRIAL_TILES, math.ceil(2.4 * self.probe_rank / TILE_ROWS))
+        trial = data.sampled(tiles * TILE_ROWS, tiles, seed=1)
+        sources = [trial.ids]
 
-    def absorb_rows(
-        self, space: Eigenspace, blocks: Iterable[np.ndarray], block_rows: int, run: Dataset
-    ) -> Eigenspace:
-        if self.sweeps(run, block_rows):
-            return absorb_blocks(space, blocks, self.recipe, (len(run), *self.shape(run.format)))
-        return reduce(partial(absorb, recipe=self.recipe), blocks, space)
+        def pilot(rows: int) -> Iterator[np.ndarray]:
+            # A window costs a whole chunk, and all of them should cost little beside the fit.
+            windows = max(min(rows // WINDOW_ROWS, len(data) // (8 * data.chunk_rows)), 16)
+            sources.append((sample := data.sampled(rows, windows)).ids)
+            return map(self.rows, sample.blocks(256))
 
-    def summary_bytes(self, data: Dataset, rank: int) -> int:
-        return self.width(data.format) * (rank * _itemsize(data) + 64)
+        given = self.rows(trial.read()), self.shape(data.format), self.probe_rank, len(data)
+        return choose_probe(pilot, *given), IdSet.union(sources)
 
-    def task_bytes(self, data: Dataset, rank: int, block_rows: int) -> int:
-        width, height = self.width(data.format), rank + block_rows
-        working = 8 * height * (width if width <= WHOLE_COLUMNS else 2 * PANEL_COLUMNS)
-        if self.sweeps(data, block_rows):
-            working = max(working, _itemsize(data) * width * (6 * rank + 3 * block_rows // 2))
-        reading = data.slab_bytes + 3 * block_rows * data.format.row_bytes
-        return 2 * self.summary_bytes(data, rank) + working + reading + 48 * min(height, width) ** 2
+    def probe_bytes(self, data: Dataset) -> int:
+        """About the most that learning a probe holds."""
+        width, rank = self.width(data.format), self.probe_rank
+        pilot = pilot_rows(len(data) // 4, rank, width) * (
+            _itemsize(data) + np.dtype(data.format.dtype).itemsize
+        )
+        return data.slab_bytes + width * (pilot + 4 * _itemsize(data) * max(rank, 256))
+
+    def summarize(self, space: Eigenspace, runs: Runs, run: Dataset) -> Summary:
+        """`space` and one of the `runs`."""
+        return self.summarize_rows(space, runs, map(self.rows, run.blocks(runs.block_rows)))
+
+    def summarize_rows(
+        self, space: Eigenspace, runs: Runs, blocks: Iterable[np.ndarray]
+    ) -> Summary:
+        if runs.probe:
+            return sweep(space, blocks, runs.probe, self.recipe)
+        if runs.summed:
+            return Summary(sum_blocks(space, blocks, self.recipe, runs.floor))
+        return Summary(reduce(partial(absorb, recipe=self.recipe), blocks, space))
+
+    def summary_bytes(self, data: Dataset, rank: int, runs: Runs | None = None) -> int:
+        width = self.width(data.format)
+        if runs and runs.summed:
+            return 8 * width * (width + 8)
+        return width * ((self.probe_rank if runs and runs.probe else rank) * _itemsize(data) + 64)
+
+    def task_bytes(self, data: Dataset, rank: int, runs: Runs) -> int:
+        width, block = self.width(data.format), min(runs.block_rows, len(data))
+        summary, height = self.summary_bytes(data, rank, runs), rank + min(block, STRAY_ROWS)
+        reading = data.slab_bytes + 3 * block * data.format.row_bytes
+        floats = 8 * block * width * (data.format.dtype != "uint8")
+        if runs.summed:
+            return 5 * summary + reading + floats
+        height = height if runs.probe else rank + block
+        updating = 8 * height * (width if width <= WHOLE_COLUMNS else 2 * PANEL_COLUMNS)
+        sweeping = 3 * summary + floats if runs.probe else 0
+        return 2 * summary + reading + updating + sweeping + 48 * min(height, width) ** 2
 
 
 def _itemsize(data: Dataset) -> int:
     return 4 if is_narrow(np.dtype(data.format.dtype)) else 8
-
-
-class ScatterSummarizer(Summarizer):
-    def absorb_run(self, space: Eigenspace, block_rows: int, run: Dataset) -> Eigenspace:
-        return sum_blocks(space, run.blocks(SUMMED_ROWS), self.recipe)
-
-    def summary_bytes(self, data: Dataset, rank: int) -> int:
-        return 8 * data.format.n_features * (data.format.n_features + 8)
-
-    def task_bytes(self, data: Dataset, rank: int, block_rows: int) -> int:
-        reading = data.slab_bytes + 4 * SUMMED_ROWS * data.format.n_features
-        return 5 * self.summary_bytes(data, rank) + reading
-
-
-def suits_summing(summarizer: Summarizer, data: Dataset, *, under_way: bool) -> bool:
-    """Sums that are `under_way` take even a single row, and so stay exact."""
-    width = data.format.n_features
-    possible = summarizer.takes_pixels and summarizer.is_free and data.format.dtype == "uint8"
-    small = width <= min(6 * summarizer.recipe.keep + SWEEP_OVERHEAD, MOST_COLUMNS)
-    many = len(data) >= max(LEAST_ROWS_A_COLUMN * width, SUMMED_ROWS)
-    return possible and small and (many or under_way)
