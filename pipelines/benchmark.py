@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipelines.benchmarks.harness import Options
 
-SUITES = ["pca", "kpca", "lda", "grid", "scale", "search", "ingest", "upkeep"]
+SUITES = ["pca", "kpca", "lda", "grid", "scale", "search", "ingest", "upkeep", "survey", "targets"]
 
 
 def main() -> None:
@@ -21,12 +21,21 @@ def main() -> None:
     parser.add_argument("--suite", choices=SUITES, default="pca")
     parser.add_argument("-k", type=int, default=100, help="components")
     parser.add_argument("--repeats", type=int, default=3, help="the median of these is shown")
+    parser.add_argument("--baseline", type=Path, help="for pca, a folder with another `bigsub`")
+    parser.add_argument("--seed", type=int, default=0, help="for survey, which draw")
+    parser.add_argument("--only", default="", help="for survey and targets, words of a work's name")
+    parser.add_argument("--scale", type=float, default=1, help="for those two, a factor on sizes")
     options = parser.parse_args()
+    baseline = options.baseline and options.baseline.resolve()
+    # Python would quietly take the installed package instead.
+    if baseline and not (baseline / "bigsub" / "__init__.py").is_file():
+        parser.error(f"{baseline} holds no package `bigsub`")
     suite = import_module(f"pipelines.benchmarks.{options.suite}")
     with tempfile.TemporaryDirectory() as scratch:
         labels = options.labels and options.labels.resolve()
-        given = options.k, options.repeats, options.score_all
-        suite.run(Options(options.faces.resolve(), labels, Path(scratch), *given))
+        given = options.k, options.repeats, options.score_all, baseline
+        drawn = options.seed, options.only, options.scale
+        suite.run(Options(options.faces.resolve(), labels, Path(scratch), *given, *drawn))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,16 @@
 """The batch answer, against which every contender's components are scored."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import ssyrk
+from scipy.sparse import issparse
+from scipy.sparse.linalg import aslinearoperator, eigsh
 
 BLOCK_VALUES = 1 << 25
 ITERATIONS = 8
+MOST_FLOAT64_WIDTH = 2048
 
 
 class ExactPca:
@@ -27,8 +31,7 @@ class ExactPca:
 
     def excess_error(self, components: np.ndarray) -> float:
         """The squared reconstruction error of `components` over that of batch PCA, minus 1."""
-        basis = np.linalg.qr(components.T.astype(np.float64))[0].astype(np.float32)
-        held = sum(_squares(block @ basis) for block in self._blocks(self.rows, self.mean))
+        held = self._held(np.linalg.qr(components.T.astype(np.float64))[0])
         best = self.eigenvalues[: len(components)].sum()
         return (best - held) / (self.total - best)
 
@@ -37,6 +40,10 @@ class ExactPca:
         least = 1e-7 * self.total / (self.total - self.eigenvalues[: len(components)].sum())
         error = self.excess_error(components)
         return f"{error:.0e}" if error > least else f"< {least:.0e}"
+
+    def _held(self, basis: np.ndarray) -> float:
+        basis = basis.astype(np.float32)
+        return sum(_squares(block @ basis) for block in self._blocks(self.rows, self.mean))
 
     def _inner_products(self) -> np.ndarray:
         n, d = self.rows.shape
@@ -53,6 +60,34 @@ class ExactPca:
             yield np.subtract(
                 rows[start : start + step], means[start : start + step], dtype="f4", order="C"
             )
+
+
+class ScatterPca(ExactPca):
+    """The same in float64, for rows that are narrow or sparse."""
+
+    def __init__(self, rows: Any, k: int) -> None:
+        n = rows.shape[0]
+        if issparse(rows):
+            rows = rows.astype(np.float64)
+            mean = np.asarray(rows.mean(axis=0))
+            whole, centre = aslinearoperator(rows), aslinearoperator(mean)
+            self.scatter = whole.T @ whole - n * (centre.T @ centre)
+            self.total = rows.power(2).sum() - n * np.sum(mean**2)
+            self.eigenvalues = np.sort(eigsh(self.scatter, k, return_eigenvectors=False))[::-1]
+            return
+        mean, step = rows.mean(axis=0, dtype=np.float64).ravel(), BLOCK_VALUES // rows[0].size
+        blocks = (rows[at : at + step].reshape(-1, len(mean)) - mean for at in range(0, n, step))
+        self.scatter = sum(block.T @ block for block in blocks)
+        self.total = np.trace(self.scatter)
+        self.eigenvalues = np.linalg.eigvalsh(self.scatter)[::-1][:k]
+
+    def _held(self, basis: np.ndarray) -> float:
+        return float(np.sum(basis * (self.scatter @ basis)))
+
+
+def exact_pca(rows: Any, k: int) -> ExactPca:
+    is_cheap = issparse(rows) or rows[0].size <= MOST_FLOAT64_WIDTH
+    return (ScatterPca if is_cheap else ExactPca)(rows, k)
 
 
 def _squares(block: np.ndarray) -> float:

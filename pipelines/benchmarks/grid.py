@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from bigsub import load
 from pipelines.benchmarks import pca_peers as peers
@@ -22,6 +21,7 @@ from pipelines.benchmarks.harness import (
     peer,
     print_table,
 )
+from pipelines.benchmarks.inputs import pictures
 
 COMPONENTS = 10, 100, 500
 #: As many images of each size as peers can take in memory and in seconds. Past the end of the
@@ -41,19 +41,12 @@ LOADING_SECONDS = 8
 CLEAR_LEAD = 2
 
 
-def resized(faces: np.ndarray, size: tuple[int, int], n: int, path: Path) -> np.ndarray:
-    out = np.lib.format.open_memmap(path, "w+", np.uint8, (n, *size))
-    for row, face in enumerate(faces[:n]):
-        out[row :: len(faces)] = Image.fromarray(face).resize(size[::-1], Image.Resampling.BILINEAR)
-    out.flush()
-    return out
-
-
 def run(options: Options) -> None:
     faces, table = np.load(options.faces, mmap_mode="r"), []
     path, out, model = (options.scratch / name for name in ("faces.npy", "components.npy", "model"))
     for size, n, components in CASES:
-        exact = ExactPca(resized(faces, size, n, path), max(components))
+        np.save(path, pictures(faces, n, size))
+        exact = ExactPca(np.load(path, mmap_mode="r"), max(components))
         for k in components:
             name, rival, theirs = _fastest(dict(_peers(path, n, math.prod(size), k, out)))
             fit = partial(fresh_fit, path, model, "-k", k)

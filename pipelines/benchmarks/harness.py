@@ -29,6 +29,10 @@ class Options:
     k: int
     repeats: int
     score_all: bool
+    baseline: Path | None
+    seed: int
+    only: str
+    scale: float
 
 
 @dataclass(frozen=True)
@@ -39,24 +43,31 @@ class Measured:
     result: Any
 
 
-def bigsub(*arguments: object) -> Measured:
-    """The whole command, from the start of Python to its exit."""
-    return _measure([sys.executable, "-m", "bigsub", *map(str, arguments), "--json"])
+def bigsub(*arguments: object, root: Path = ROOT) -> Measured:
+    """The whole command, from the start of Python to its exit. `root` holds the package."""
+    # Without -P, a package in the working directory would come first.
+    command = [sys.executable, "-P", "-m", "bigsub", *map(str, arguments), "--json"]
+    return _measure(command, root=root)
 
 
-def fresh_fit(data: Path, model: Path, *options: object) -> Measured:
+def fresh_fit(data: Path, model: Path, *options: object, root: Path = ROOT) -> Measured:
     shutil.rmtree(model, ignore_errors=True)
-    return bigsub("fit", data, model, *options)
+    return bigsub("fit", data, model, *options, root=root)
+
+
+def whole(function: Callable[..., Any], *arguments: object, limit: float = math.inf) -> Measured:
+    """A function as a process of its own, from the start of Python to its exit."""
+    module = sys.modules[function.__module__].__spec__.name
+    call = f"m.{function.__name__}(*json.loads(sys.argv[1]))"
+    script = f"import json, sys, {module} as m; print(json.dumps({call}))"
+    return _measure([sys.executable, "-c", script, json.dumps(arguments, default=str)], limit)
 
 
 def peer(
     function: Callable[..., dict[str, Any]], *arguments: object, limit: float = math.inf
 ) -> Measured:
     """A function that times its own fit, so that a peer pays for neither imports nor loading."""
-    module = sys.modules[function.__module__].__spec__.name
-    call = f"m.{function.__name__}(*json.loads(sys.argv[1]))"
-    script = f"import json, sys, {module} as m; print(json.dumps({call}))"
-    measured = _measure([sys.executable, "-c", script, json.dumps(arguments, default=str)], limit)
+    measured = whole(function, *arguments, limit=limit)
     return Measured(measured.result["seconds"], measured.peak_bytes, measured.result)
 
 
@@ -98,8 +109,8 @@ def gigabytes(measured: Measured) -> str:
     return f"{measured.peak_bytes / 1e9:.2f} GB"
 
 
-def _measure(command: list[str], limit: float = math.inf) -> Measured:
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+def _measure(command: list[str], limit: float = math.inf, root: Path = ROOT) -> Measured:
+    environment = os.environ | {"PYTHONPATH": str(root)}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started, peak = time.perf_counter(), 0
         process = psutil.Popen(command, stdout=out, stderr=err, env=environment)

@@ -1,14 +1,14 @@
-"""Eigenfaces: bigsub beside scikit-learn and dask-ml."""
+"""Eigenfaces: bigsub beside scikit-learn, dask-ml, torch-incremental-pca and fbpca."""
 
 from functools import cache, partial
 from importlib.util import find_spec
 
 import numpy as np
 
-from bigsub import load
 from pipelines.benchmarks import pca_peers as peers
 from pipelines.benchmarks.exact import ExactPca
 from pipelines.benchmarks.harness import (
+    ROOT,
     Options,
     bigsub,
     fresh_fit,
@@ -24,18 +24,24 @@ STREAMING_ROWS = 8192
 IN_MEMORY_ROWS = 65536
 #: Past this, the exact answer takes longer than all the rest, and is left out unless asked for.
 MOST_SCORED_ROWS = 70_000
+#: About bigsub's own excess error on a few thousand faces.
+FBPCA_ERROR = 4e-4
 
 
 def run(options: Options) -> None:
     faces, scratch, k = options.faces, options.scratch, options.k
     array = np.load(faces, mmap_mode="r")
     n, few, many = (min(len(array), rows) for rows in (np.inf, STREAMING_ROWS, IN_MEMORY_ROWS))
-    bigsub("ingest", faces, scratch / "store")
-    contenders, rows, outputs = {}, {}, {}
-    for name, data in (("a store", scratch / "store"), ("the `.npy`", faces)):
-        name = f"`bigsub fit` on {name}"
-        rows[name], outputs[name] = n, scratch / f"model{len(outputs)}"
-        contenders[name] = partial(fresh_fit, data, outputs[name], "-k", k)
+    exact = cache(lambda count: ExactPca(array[:count], k))
+    contenders, rows, outputs, roots = {}, {}, {}, {}
+    versions = {"`bigsub fit`": ROOT, "The baseline's `fit`": options.baseline}
+    for version, root in versions.items():
+        if root:
+            bigsub("ingest", faces, store := scratch / f"store{len(outputs)}", root=root)
+            for kind, data in (("a store", store), ("the `.npy`", faces)):
+                name = f"{version} on {kind}"
+                rows[name], outputs[name], roots[name] = n, scratch / f"model{len(outputs)}", root
+                contenders[name] = partial(fresh_fit, data, outputs[name], "-k", k, root=root)
 
     def add_peer(name: str, function: object, count: int, *more: object) -> None:
         rows[name], outputs[name] = count, scratch / f"components{len(outputs)}.npy"
@@ -45,23 +51,38 @@ def run(options: Options) -> None:
         sizes, out = sorted({max(size, k) for size in (128, 256, 512, 1024)}), scratch / "trial.npy"
         return min(sizes, key=lambda size: peer(function, faces, few // 4, k, out, size).seconds)
 
+    def best_fbpca() -> tuple[int, int]:
+        """The settings with the least arithmetic that are accurate enough, or else the last."""
+        tries = [(n_iter, int(k * more)) for n_iter in (1, 2, 3, 4) for more in (1.25, 1.5, 2, 3)]
+        for settings in sorted(tries, key=lambda pair: (pair[0] + 1) * pair[1]):
+            peer(peers.fbpca_batch, faces, many, k, out := scratch / "trial.npy", *settings)
+            if exact(many).excess_error(np.load(out)) <= FBPCA_ERROR:
+                break
+        return settings
+
     size = best_batch(peers.sklearn_incremental)
     add_peer(f"scikit-learn `IncrementalPCA`, batch {size}", peers.sklearn_incremental, few, size)
     add_peer("scikit-learn randomized `PCA`", peers.sklearn_batch, many, "randomized")
-    if find_spec("dask_ml"):
+    if _is_installed("dask-ml"):
         add_peer("dask-ml randomized `PCA`", peers.dask_batch, many)
         size = best_batch(peers.dask_incremental)
         add_peer(f"dask-ml `IncrementalPCA`, batch {size}", peers.dask_incremental, few, size)
-    else:
-        print("dask-ml is not installed, and is left out. `make bench-install` adds it.\n")
+    if _is_installed("torch-incremental-pca"):
+        size = best_batch(peers.torch_incremental)
+        add_peer(f"torch-incremental-pca, batch {size}", peers.torch_incremental, few, size)
+    if _is_installed("fbpca"):
+        n_iter, width = best_fbpca()
+        add_peer(f"fbpca, n_iter={n_iter}, l={width}", peers.fbpca_batch, many, n_iter, width)
     measured, floor = in_turn(contenders, options.repeats), matrix_rate() / (4 * k * array[0].size)
-    exact = cache(lambda count: ExactPca(array[:count], k))
 
     def error(name: str) -> str:
         if rows[name] > MOST_SCORED_ROWS and not options.score_all:
             return ""
         path = outputs[name]
-        components = load(path).components_ if path.is_dir() else np.load(path)
+        if name in roots:
+            # Each version reads its own model, whose format may differ.
+            bigsub("export", path, path := path.with_suffix(".npz"), root=roots[name])
+        components = np.load(path)["components"] if name in roots else np.load(path)
         return f"{exact(rows[name]).excess_error(components):.1e}"
 
     rates = {name: rows[name] / measured[name].seconds for name in contenders}
@@ -81,3 +102,9 @@ def run(options: Options) -> None:
         ],
     )
     print(f"At 4·k·d operations, {floor:,.0f} images a second: bigsub has {ours / floor:.0%}.")
+
+
+def _is_installed(package: str) -> bool:
+    if not (found := find_spec(package.replace("-", "_"))):
+        print(f"{package} is not installed, and is left out. `make bench-install` adds it.\n")
+    return bool(found)

@@ -48,6 +48,30 @@ def dask_incremental(path: str, rows: int, k: int, out: str, batch: int) -> dict
     return timed_fit(IncrementalPCA(k, batch_size=batch, random_state=0), lazy, out)
 
 
+def torch_incremental(path: str, rows: int, k: int, out: str, batch: int) -> dict[str, Any]:
+    import torch
+    from torch_incremental_pca import IncrementalPCA
+
+    # Its first call starts threads and loads kernels.
+    IncrementalPCA(2, batch_size=64, gram=True).fit(torch.rand(128, 512))
+    model = IncrementalPCA(k, batch_size=batch, copy=False, gram=True)
+    return timed_fit(model, torch.from_numpy(load(path, rows)), out)
+
+
+def fbpca_batch(path: str, rows: int, k: int, out: str, n_iter: int, width: int) -> dict[str, Any]:
+    import fbpca
+
+    data = load(path, rows)
+    np.random.seed(0)
+    # Its random start is float64, which would make every product convert all the data.
+    fbpca.set_matrix_mult(lambda a, b: a.astype("f4", copy=False) @ b.astype("f4", copy=False))
+    with stopwatch() as result:
+        data -= data.mean(axis=0)
+        components = fbpca.pca(data, k, raw=True, n_iter=n_iter, l=width)[2]
+    np.save(out, components)
+    return result | {"out": out}
+
+
 def intel_batch(path: str, rows: int, k: int, out: str) -> dict[str, Any]:
     from sklearnex.decomposition import PCA
 
