@@ -1,7 +1,8 @@
 """One attempt at an ingest: reading the sources in parcels, committing, and telling the user."""
 
+import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from operator import methodcaller
 
@@ -16,7 +17,7 @@ from bigsub.execution.runner import Runner
 from bigsub.ingestion.append import Appended, Appender
 from bigsub.ingestion.opening import Sources
 from bigsub.ingestion.reading import Reading
-from bigsub.ingestion.source import Offer, Parcel
+from bigsub.ingestion.source import Offer, Parcel, Source
 from bigsub.messages import Progress, counted, note
 from bigsub.storage.groups import checksum
 from bigsub.storage.image_format import ImageFormat
@@ -72,6 +73,16 @@ class _Tally:
             self.labels.update(labels.tolist())
 
 
+@dataclass(frozen=True)
+class _Unread:
+    """The `items` of an offer that the store does not know by their stamps."""
+
+    source: Source
+    offer: Offer
+    stamps: np.ndarray
+    items: np.ndarray
+
+
 class Attempt:
     def __init__(
         self,
@@ -105,10 +116,15 @@ class Attempt:
         folders = [
             s.location for s in self.sources if not s.needs_decoding or place(s.location).is_dir()
         ]
-        with compute.decoder(folders, worth_processes=files > few) as runner:
-            progress("ingest", 0, total)
+        progress("ingest", 0, total)
+        # Only the new files count: most of a job's have been read on earlier nights.
+        unread, ahead, n_ahead = self._unread(), [], 0
+        while files > few >= n_ahead and (some := next(unread, None)):
+            ahead.append(some)
+            n_ahead += len(some.items)
+        with compute.decoder(folders, worth_processes=n_ahead > few) as runner:
             try:
-                for _ in self._load(runner):
+                for _ in self._load(itertools.chain(ahead, unread), runner):
                     tally = self.tally
                     progress("ingest", tally.images + tally.passed_over + len(tally.bad), total)
             except KeyboardInterrupt:
@@ -161,24 +177,29 @@ class Attempt:
         # With no image to read, any format serves to find out why.
         return "nothing", ImageFormat((1, 1), "uint8")
 
-    def _load(self, runner: Runner) -> Iterator[None]:
+    def _unread(self) -> Iterator[_Unread]:
         rows = min(max(PARCEL_BYTES // self.format.row_bytes, 1), PARCEL_ROWS)
-        waiting: deque[tuple[Offer, np.ndarray, np.ndarray]] = deque()
+        for source in self.sources:
+            for offer in source.offers(rows):
+                stamps = self._stamps(offer)
+                unseen = self.appender.unseen(stamps, offer.labels)
+                self.tally.count(offer.names[~unseen], offer.labels[~unseen])
+                if unseen.any():
+                    yield _Unread(source, offer, stamps, np.flatnonzero(unseen))
+
+    def _load(self, unread: Iterable[_Unread], runner: Runner) -> Iterator[None]:
+        waiting: deque[_Unread] = deque()
 
         def parcels() -> Iterator[Parcel]:
-            for source in self.sources:
-                for offer in source.offers(rows):
-                    stamps = self._stamps(offer)
-                    unseen = self.appender.unseen(stamps, offer.labels)
-                    self.tally.count(offer.names[~unseen], offer.labels[~unseen])
-                    if unseen.any():
-                        waiting.append((offer, stamps, np.flatnonzero(unseen)))
-                        yield source.parcel(offer.start + np.flatnonzero(unseen))
+            for some in unread:
+                waiting.append(some)
+                yield some.source.parcel(some.offer.start + some.items)
 
         options = {"skip_bad": self.reading.skip_bad, "is_new": not self.appender.has_images}
         task = methodcaller("load", self.format, self.example, **options)
         for loaded in runner.map(task, parcels(), Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)):
-            offer, stamps, sent = waiting.popleft()
+            some = waiting.popleft()
+            offer, stamps, sent = some.offer, some.stamps, some.items
             if loaded.bad and not self.reading.skip_bad:
                 raise InputError(
                     "{} cannot be read: {}. Nothing was added. ".format(*loaded.bad[0])
@@ -197,8 +218,8 @@ class Attempt:
             yield
 
     def _stamps(self, offer: Offer) -> np.ndarray:
-        pairs = zip(offer.names, offer.stamps, strict=True)
-        return np.array([stamp_hash(self.appender.salt, *pair) for pair in pairs], HASH)
+        salt, pairs = self.appender.salt, zip(offer.names.tolist(), offer.stamps, strict=True)
+        return np.array([stamp_hash(salt, name, stamp) for name, stamp in pairs], HASH)
 
     def _check(self) -> None:
         tally, pattern = self.tally, self.reading.label_pattern

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import tarfile
 import zipfile
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from bigsub.storage.remote import Remote
 
 _TAR_SUFFIXES = (".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+ARCHIVE_SUFFIXES = (".zip", *_TAR_SUFFIXES)
 #: What each member counts for, beside its content, against the limit on expansion.
 MEMBER_BYTES = 1024
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, which would take four times as long to make.
+@dataclass(slots=True)
 class Entry:
     #: The path within the source.
     name: str
@@ -61,10 +63,6 @@ def open_container(path: Place, resources: ExitStack) -> Container:
     return Directory(path.local) if path.local else Prefix(cast("Remote", path))
 
 
-def is_named_as_archive(name: str) -> bool:
-    return name.lower().endswith((".zip", *_TAR_SUFFIXES))
-
-
 def is_hidden(name: str) -> bool:
     return name.startswith((".", "__MACOSX/")) or "/." in name or "/__MACOSX/" in name
 
@@ -82,24 +80,26 @@ class Directory:
     def entries(self) -> list[Entry]:
         if not self.root.is_dir():
             return [_file_entry(str(self.root), self.root.name)]
-        found = self._walk(str(self.root), "", (self.root.resolve(),))
-        return sorted(found, key=lambda entry: entry.name)
+        found: list[Entry] = []
+        self._walk(str(self.root), "", (os.path.realpath(self.root),), found)
+        return sorted(found, key=attrgetter("name"))
 
     def fetch(self, entry: Entry) -> Place:
         return Local(Path(entry.handle))
 
-    def _walk(self, folder: str, prefix: str, trail: tuple[Path, ...]) -> Iterator[Entry]:
+    def _walk(self, folder: str, prefix: str, trail: tuple[str, ...], found: list[Entry]) -> None:
         """`trail` has the real paths down to `folder`. Resolving is slow, so only links get it."""
         items = list(os.scandir(folder))
         if {"commits", "manifests"} <= {item.name for item in items}:
             return
         for item in items:
             if item.is_dir():
-                real = Path(item).resolve() if item.is_symlink() else trail[-1] / item.name
+                real = f"{trail[-1].rstrip('/')}/{item.name}"
+                real = os.path.realpath(real) if item.is_symlink() else real
                 if not item.name.startswith(".") and real not in trail:
-                    yield from self._walk(item.path, f"{prefix}{item.name}/", (*trail, real))
+                    self._walk(item.path, f"{prefix}{item.name}/", (*trail, real), found)
             elif item.is_file() or item.is_symlink():
-                yield _file_entry(item.path, prefix + item.name)
+                found.append(_file_entry(item.path, prefix + item.name))
 
 
 @dataclass(frozen=True)
@@ -209,4 +209,6 @@ def _member_name(name: str) -> str:
 
 def _text(name: str) -> str:
     """File names need not be valid Unicode, and stored names must be."""
+    if name.isascii():
+        return name
     return canonical(os.fsencode(name).decode(errors="backslashreplace"))

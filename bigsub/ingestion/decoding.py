@@ -4,7 +4,6 @@ import io
 import re
 import warnings
 from functools import cache
-from pathlib import PurePosixPath
 
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
@@ -19,6 +18,7 @@ _NOT_DECODED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG"}
 _OTHER_PHOTOS = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".dcm"}
 _TEXT = {".txt", ".md", ".log", ".info", ".csv", ".tsv", ".json", ".xml", ".pts", ".cls"}
 _TEXT |= {".xmp", ".toml", ".yaml", ".yml", ".html", ".pdf", ".ini", ".db"}
+_NOTICE = re.compile("[A-Z_]+|Makefile")
 #: How a whole file of each format ends, but for any padding.
 _ENDINGS = {"PNG": b"IEND", "JPEG": b"\xff\xd9", "MPO": b"\xff\xd9"}
 #: What makes an image upright, for each EXIF orientation.
@@ -50,14 +50,19 @@ def _extensions() -> frozenset[str]:
     return frozenset(known | _OTHER_PHOTOS)
 
 
+def _suffix(name: str) -> str:
+    """In lower case. pathlib takes ten times as long, for every file of every run."""
+    stem, _, ending = name.rpartition("/")[2].rpartition(".")
+    return f".{ending.lower()}" if stem and ending else ""
+
+
 def is_named_as_image(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in _extensions()
+    return _suffix(name) in _extensions()
 
 
 def could_be_image(name: str) -> bool:
     """Some sets of faces name their files without an ending, or with a word of their own."""
-    path = PurePosixPath(name)
-    is_other = path.suffix.lower() in _TEXT or re.fullmatch("[A-Z_]+|Makefile", path.name)
+    is_other = _suffix(name) in _TEXT or _NOTICE.fullmatch(name.rpartition("/")[2])
     return not (is_other or is_hidden(name) or is_renamed(name))
 
 
@@ -81,7 +86,7 @@ def decode(name: str, content: bytes) -> Image.Image:
         raise NoImageError from None
     # Pillow's decoders raise errors of every kind on damaged files.
     except Exception as error:
-        if PurePosixPath(name).suffix.lower() in _TEXT:
+        if _suffix(name) in _TEXT:
             raise NoImageError from None
         raise BadImageError(str(error).rstrip(".") or type(error).__name__) from None
 

@@ -1,6 +1,5 @@
 """The labels of image files: from their paths, from a table, or from files beside them."""
 
-import itertools
 import json
 import os
 import re
@@ -46,6 +45,8 @@ def labels_beside(
     container: Container, entries: list[Entry], names: np.ndarray
 ) -> np.ndarray | None:
     """From KEY.cls for each KEY.jpg; or KEY.json, in a tar whose folders say nothing."""
+    if not isinstance(container, Tar) and not any(e.name[-4:].lower() == ".cls" for e in entries):
+        return None
     pictures = {_key(name) for name in names if is_named_as_image(name)}
     is_flat = isinstance(container, Tar) and len({key.rpartition("/")[0] for key in pictures}) == 1
     suffixes = (".cls", ".json") if is_flat else (".cls",)
@@ -112,8 +113,17 @@ def _by_pattern(name: str, pattern: str) -> str:
 
 
 def _by_folder(rule: str | None, names: np.ndarray, top_folder: str) -> list[str]:
-    folders = [(top_folder, *filter(None, name.split("/")[:-1])) for name in names]
-    if rule is not None:
-        return [above[-2:][0] if rule == "parent" else above[-1] for above in folders]
-    people = people_in_folders(itertools.compress(folders, map(could_be_image, names)))
-    return [people.get(above, above[-1]) for above in folders]
+    homes = [name.rpartition("/")[0] for name in names]
+    folders = {home: (top_folder, *filter(None, home.split("/"))) for home in set(homes)}
+    people = {}
+    if rule is None:
+        with_images: set[str] = set()
+        for home, name in zip(homes, names, strict=True):
+            if home not in with_images and could_be_image(name):
+                with_images.add(home)
+        people = people_in_folders(folders[home] for home in with_images)
+    labels = {
+        home: above[-2:][0] if rule == "parent" else people.get(above, above[-1])
+        for home, above in folders.items()
+    }
+    return [labels[home] for home in homes]

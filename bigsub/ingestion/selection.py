@@ -7,12 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from bigsub.data.arrays.formats import ARRAY_SUFFIXES
-from bigsub.ingestion.containers import Container, Entry, is_hidden, is_named_as_archive
+from bigsub.ingestion.containers import ARCHIVE_SUFFIXES, Container, Entry, is_hidden
 from bigsub.ingestion.decoding import could_be_image, is_named_as_image, is_renamed
 from bigsub.storage.text import canonical
 
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp")
 _TABLES = (".csv", ".tsv")
+_PACKED = (*ARCHIVE_SUFFIXES, *ARRAY_SUFFIXES, *_TABLES)
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,17 @@ class Selection:
 
     def listing(self, container: Container, *, is_folder: bool) -> Listing:
         every = container.entries()
-        admitted = [entry for entry in every if self.admits(entry.name)]
+        admitted = (
+            [e for e in every if self.admits(e.name)] if self.include or self.exclude else every
+        )
         still = _still(admitted, container, self.settle) if self.settle else admitted
-        homes = {entry.name: _packed_in(entry.name) for entry in still} if is_folder else {}
-        has_images = any(could_be_image(e.name) and not homes.get(e.name) for e in still)
+        homes = {e.name: home for e in still if (home := _packed_in(e.name))} if is_folder else {}
+        has_images = any(could_be_image(e.name) and e.name not in homes for e in still)
         # Beside images, a table says something about them. So does an array of an image's name.
-        stems = {name.rpartition(".")[0] for name in homes if is_named_as_image(name)}
+        stems = {e.name.rpartition(".")[0] for e in still if homes and is_named_as_image(e.name)}
         homes = {name: home for name, home in homes.items() if name.rpartition(".")[0] not in stems}
         packed = {
-            n: h for n, h in homes.items() if h and not (has_images and h.lower().endswith(_TABLES))
+            n: h for n, h in homes.items() if not (has_images and h.lower().endswith(_TABLES))
         }
         entries = [entry for entry in still if entry.name not in packed]
         endings = tuple(suffix for p in self.include if (suffix := PurePosixPath(p.lower()).suffix))
@@ -75,12 +78,10 @@ def _still(entries: list[Entry], container: Container, seconds: float) -> list[E
 
 def _packed_in(name: str) -> str | None:
     """The array file, archive or table that this file is, or is part of."""
-    if is_hidden(name):
+    lower = name.lower()
+    if not (".zarr/" in lower or lower.endswith(_PACKED)) or is_hidden(name):
         return None
-    if (at := name.lower().find(".zarr/")) >= 0:
-        return name[: at + len(".zarr")]
-    is_packed = is_named_as_archive(name) or name.lower().endswith(ARRAY_SUFFIXES + _TABLES)
-    return name if is_packed else None
+    return name[: at + len(".zarr")] if (at := lower.find(".zarr/")) >= 0 else name
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

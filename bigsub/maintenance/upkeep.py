@@ -76,6 +76,6 @@ def clean(path: Location, *, keep: int | None = None) -> Cleaned:
     elif keep:
         raise InputError("`keep` is for models. A store's old versions take no room.")
     else:
-        editing.compact(folder, least=2)
+        editing.compact(folder, fully=True)
         drop_missing_dependents(folder)
     return Cleaned(kind, max(before - folder.size(), 0), pruned)

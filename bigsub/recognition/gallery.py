@@ -1,4 +1,4 @@
-"""Iterator[Features] galleries, kept beside the model version that made them.
+"""Projected galleries, kept beside the model version that made them.
 
 They can always be made again, so they stand outside the commit log and readers may write them.
 """
@@ -18,7 +18,7 @@ import numpy as np
 
 from bigsub.data.dataset import Dataset
 from bigsub.data.opening import Opened
-from bigsub.data.store import Store, open_store
+from bigsub.data.store import Store, StoreRows, open_store
 from bigsub.errors import BigsubError, DamagedError, StorageError
 from bigsub.execution.runner import Runner
 from bigsub.methods.features import Features, project
@@ -89,7 +89,11 @@ def with_gallery(
     data = published.rows_of(opened)
     identity = checksum(f"{opened.identity()} {published.projection.needs}".encode())
     folder, key = published.folder, f"galleries/{published.version.projection}/{identity}"
-    projected = partial(project, published.projection, data, runner, stage="gallery", digests=True)
+    # A store has the digests already, and making them again is slow.
+    digests = not isinstance(data, StoreRows)
+    projected = partial(
+        project, published.projection, data, runner, stage="gallery", digests=digests
+    )
     with suppress(DamagedError, OSError, StorageError):
         if found := _find(folder, key):
             with suppress(DamagedError):
@@ -142,6 +146,8 @@ def _write(group: Group, data: Dataset, projected: Iterator[Features]) -> Galler
     writer.add_blocks(
         "features", (len(data), first.values.shape[1]), first.values.dtype, features()
     )
+    if isinstance(data, StoreRows):
+        digests = list(data.column("digests"))
     writer.add("digests", np.concatenate(digests))
     labels, people = _number_people(data.labels())
     writer.add("labels", labels)

@@ -107,7 +107,7 @@ def set_aside(folder: Place, ids: IdSet, *, aside: bool = True) -> Change:
     return _rewrite(folder, edit)
 
 
-def compact(folder: Place, least: int = LEAST_JOINED) -> None:
+def compact(folder: Place, *, fully: bool = False) -> None:
     """Join small parts, and delete leftovers. Rows keep their ids, and the store its version."""
 
     def edit(draft: Draft) -> StoreManifest:
@@ -118,8 +118,10 @@ def compact(folder: Place, least: int = LEAST_JOINED) -> None:
             if sum(len(held.ids) for held in (*groups[-1], part)) > room:
                 groups.append([])
             groups[-1].append(part)
-        for number, group in enumerate(groups, 1):
-            if len(group) >= (least if number == len(groups) else 2):
+        if not fully:
+            groups[-1] = _worth_joining(groups[-1])
+        for group in groups:
+            if len(group) > 1:
                 draft.join(group)
         staged = draft.base.staged
         recent = {
@@ -128,6 +130,13 @@ def compact(folder: Place, least: int = LEAST_JOINED) -> None:
         return replace(draft.manifest(), staged=tuple(p for p in staged if p.job in recent))
 
     _rewrite(folder, edit, leftover_age=LEFTOVER_SECONDS)
+
+
+def _worth_joining(parts: list[Part]) -> list[Part]:
+    """A part waits until as many rows follow it, or it would be copied again every few days."""
+    while parts and len(parts[0].ids) > sum(len(part.ids) for part in parts[1:]):
+        parts = parts[1:]
+    return parts if len(parts) >= LEAST_JOINED else []
 
 
 def _holding(draft: Draft, ids: IdSet) -> Iterator[tuple[Part, np.ndarray]]:

@@ -6,9 +6,10 @@ take the highest number. Records are never deleted, and so hold nothing but opaq
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -49,9 +50,12 @@ def _record_key(number: int) -> str:
     return f"commits/{number:012d}.json"
 
 
-def _numbers(folder: Place) -> list[int]:
-    names = (folder / "commits").list()
-    return sorted(int(name[:12]) for name in names if re.fullmatch(r"\d{12}\.json", name))
+def _last_number(folder: Place) -> int:
+    """0 if there is no record. Their names have one length, and so sort as their numbers do."""
+    names = list((folder / "commits").list())
+    while names and not re.fullmatch(r"[0-9]{12}\.json", last := max(names)):
+        names.remove(last)
+    return int(last[:12]) if names else 0
 
 
 def _read_record(folder: Place, number: int) -> Record:
@@ -68,10 +72,18 @@ def _read_record(folder: Place, number: int) -> Record:
         raise DamagedError(f"{key} of {folder} is damaged. Restore it from a backup.") from error
 
 
+def _decode(content: bytes, manifest_type: Any) -> Any:
+    return msgspec.json.decode(content, type=manifest_type)
+
+
+#: A command opens a store dozens of times, and its history can be long.
+_decode_once: Callable[[bytes, Any], Any] = lru_cache(maxsize=4)(_decode)
+
+
 def kind_of(folder: Place) -> str | None:
     """Whether the folder is a "store" or a "model"; None where nothing has been committed."""
-    numbers = _numbers(folder)
-    return _read_record(folder, numbers[-1]).kind if numbers else None
+    number = _last_number(folder)
+    return _read_record(folder, number).kind if number else None
 
 
 def required_kind(folder: Place) -> str:
@@ -81,7 +93,7 @@ def required_kind(folder: Place) -> str:
 
 
 def verify_records(folder: Place) -> None:
-    for number in range(1, max(_numbers(folder), default=0) + 1):
+    for number in range(1, _last_number(folder) + 1):
         _read_record(folder, number)
 
 
@@ -93,8 +105,7 @@ class Log(Generic[M]):
 
     def head(self) -> Commit[M]:
         tried = None
-        while numbers := _numbers(self.folder):
-            number = numbers[-1]
+        while number := _last_number(self.folder):
             record = _read_record(self.folder, number)
             if record.kind != self.kind:
                 raise InputError(
@@ -107,8 +118,9 @@ class Log(Generic[M]):
             except FileNotFoundError:
                 content = b""
             if checksum(content) == record.checksum:
-                manifest = msgspec.json.decode(content, type=self.manifest_type | None)
-                return Commit(number, manifest, record.manifest)
+                # A model's manifest has dicts that callers are handed, and so is not shared.
+                decode = _decode_once if self.kind == "store" else _decode
+                return Commit(number, decode(content, self.manifest_type | None), record.manifest)
             # A newer commit may have deleted this manifest since the listing.
             if number == tried:
                 raise DamagedError(f"{key} of {self.folder} is damaged. Restore it from a backup.")

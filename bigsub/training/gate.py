@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -18,7 +19,7 @@ from bigsub.recognition.search import Points, nearest_people
 from bigsub.storage.chunks import reblock
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import pixel_digests
-from bigsub.storage.text import numbered
+from bigsub.storage.text import UNLABELLED, numbered
 from bigsub.training.job_file import Gate
 
 USUAL_MAX_DROP = 0.05
@@ -56,22 +57,41 @@ class Agreement:
 
 
 def check_batch(
-    gate: Gate, published: Published, batch: Dataset, usual: float, runner: Runner
+    gate: Gate,
+    published: Published,
+    enrolled: set[str],
+    batch: Dataset,
+    usual: Callable[[], float],
+    runner: Runner,
 ) -> tuple[Agreement, list[str]]:
-    """Whether a batch's labels are believable, given the `usual` accuracy; and if not, why."""
+    """Whether a batch's labels are believable, given the `usual` accuracy; and if not, why.
+
+    `enrolled` are the labels of the gallery. Projecting that takes a pass over all its images, so
+    it is done only if the batch has one of those people, or if the verdict depends on `usual`.
+    """
     batch = batch.sampled(MOST_CHECKED_ROWS)
-    scores = score(published, batch, gate.matcher, runner)
-    known, failures = Agreement.of(scores.right[scores.scored]), []
-    by_default = gate.min_agreement is None
+    labels = batch.labels()
+    known, strangers = Agreement(0, 0), labels != UNLABELLED
+    if not enrolled.isdisjoint(labels[strangers]):
+        scores = score(published, batch, gate.matcher, runner)
+        known, strangers = Agreement.of(scores.right[scores.scored]), scores.strangers
+    failures = partial(_label_failures, gate, known, *_among_new_people(batch, labels, strangers))
+    # The higher the accuracy, the more is asked. So what passes at 100% passes at any.
+    return known, failures(1.0) and failures(usual())
+
+
+def _label_failures(
+    gate: Gate, known: Agreement, new: Agreement, chance: float, usual: float
+) -> list[str]:
+    failures, by_default = [], gate.min_agreement is None
     least = KNOWN_SHARE * usual if gate.min_agreement is None else gate.min_agreement
     if known.falls_short(least, usual if by_default else None):
         failures.append(
             f"{known.agreed} of {known.checked} new images of known people match their labels"
         )
-    new, chance = _among_new_people(batch, scores)
     if new.falls_short(least * NEW_SHARE / KNOWN_SHARE, usual / 2) and not new.beats(chance):
         failures.append(f"{new.agreed} of {new.checked} images of new people match each other")
-    return known, failures
+    return failures
 
 
 def check_model(gate: Gate, new: Scores, old: Scores | None) -> tuple[float | None, list[str]]:
@@ -88,13 +108,15 @@ def check_model(gate: Gate, new: Scores, old: Scores | None) -> tuple[float | No
     return drop, failures
 
 
-def _among_new_people(batch: Dataset, scores: Scores) -> tuple[Agreement, float]:
+def _among_new_people(
+    batch: Dataset, labels: np.ndarray, strangers: np.ndarray
+) -> tuple[Agreement, float]:
     """Their agreement, and that of random labels.
 
     The published model may know too few people to tell them apart, so they get their own.
     """
-    new = np.flatnonzero(scores.strangers)[: MOST_CHECKED_VALUES // batch.format.n_features]
-    people = numbered(scores.labels[new])[1]
+    new = np.flatnonzero(strangers)[: MOST_CHECKED_VALUES // batch.format.n_features]
+    people = numbered(labels[new])[1]
     company = np.bincount(people)[people] - 1
     if not company.any():
         return Agreement(0, 0), 0.0

@@ -1,7 +1,7 @@
 """One run's way from the published version to the next: corrections first, then the new batches."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -70,11 +70,12 @@ class Retraining:
             return
         if pin:
             self._correct(old, pin)
+        new = self.store.rows.ids - old
+        first = new.start
         batches = {
             change.version: ids
             for change in self.store.history
-            if change.added.stop > (self.store.rows.ids - old).start
-            and (ids := (change.added & self.store.rows.ids) - old)
+            if change.added.stop > first and (ids := change.added & new)
         }
         if batches and (published := self._published()):
             batches = self._believable(published, batches)
@@ -91,14 +92,12 @@ class Retraining:
                 note(str(error))
 
     def _believable(self, published: Published, batches: dict[int, IdSet]) -> dict[int, IdSet]:
-        held, gate = published.gallery_data(None), self.job.gate
-        scores = self._tested(published)
-        if scores is None or scores.accuracy is None:
-            scores = score(published, held.rows.sampled(SELF_TEST_ROWS), gate.matcher, self.runner)
+        held, gate = published.gallery_data(None).rows, self.job.gate
+        enrolled, usual = set(held.labels()), cache(partial(self._usual_accuracy, published, held))
         passed, counts = {}, np.zeros(2)
         for version, ids in batches.items():
-            batch, usual = self.store.rows.select(ids), scores.accuracy or 0.0
-            agreement, failures = check_batch(gate, published, batch, usual, self.runner)
+            batch = self.store.rows.select(ids)
+            agreement, failures = check_batch(gate, published, enrolled, batch, usual, self.runner)
             counts += agreement.agreed, agreement.checked
             if failures:
                 self._reject({version: ids}, failures)
@@ -106,6 +105,12 @@ class Retraining:
                 passed[version] = ids
         self.outcome.agreement = float(counts[0] / counts[1]) if counts[1] else None
         return passed
+
+    def _usual_accuracy(self, published: Published, held: Dataset) -> float:
+        scores, matcher = self._tested(published), self.job.gate.matcher
+        if scores is None or scores.accuracy is None:
+            scores = score(published, held.sampled(SELF_TEST_ROWS), matcher, self.runner)
+        return scores.accuracy or 0.0
 
     def _retrain(self, trainer: Trainer, batches: dict[int, IdSet] | None) -> None:
         """With no `batches`, the result is published even if it fails."""

@@ -53,6 +53,23 @@ def test_a_changed_manifest_is_noticed(log):
         log.head()
 
 
+def test_a_manifest_that_was_read_before_is_checked_again(log):
+    log.commit(log.head(), Note("abc"))
+    assert log.head().manifest is log.head().manifest
+    next(Path("log/manifests").iterdir()).write_text('{"text":"abd"}')
+    with pytest.raises(DamagedError, match="manifests/"):
+        log.head()
+
+
+def test_the_highest_record_counts_whatever_lies_beside_it(log):
+    for number in range(11):
+        log.commit(log.head(), Note(str(number)))
+    Path("log/commits/000000000005.json").unlink()
+    for name in ("notes.txt", "000000000099.json.bak", "99.json", ".draft"):
+        Path("log/commits", name).touch()
+    assert log.head().manifest == Note("10")
+
+
 def test_a_newer_format_is_refused(log):
     log.commit(log.head(), Note("x"))
     path = next(Path("log/commits").iterdir())

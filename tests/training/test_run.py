@@ -11,8 +11,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bigsub
+from bigsub.execution import compute
+from bigsub.ingestion import attempt
+from bigsub.storage import editing
+from bigsub.training import gate, retraining
 from tests.support import faults
-from tests.support.data import faces, file_contents, write_images
+from tests.support.data import faces, file_contents, store_of, write_images
 
 IMAGES, LABELS = faces(8, 40)
 NIGHT = np.arange(320) % 40 // 5
@@ -84,6 +88,73 @@ def test_scrambled_labels_of_new_people_fail_too(cli, job):
     images, labels = faces(8, 8, seed=9)
     write_images("work/photos", images, np.random.default_rng(0).permutation("new-" + labels))
     assert "new people match each other" in cli.attempt("run", job).out
+
+
+def without_a_test_store():
+    Path("work").mkdir()
+    Path(job := "work/job.toml").write_text(
+        JOB.replace('test = "held-out"', "").partition("[fit]")[0]
+    )
+    arrive(0)
+    bigsub.run(job)
+    return job
+
+
+def test_new_people_whose_images_match_need_no_gallery():
+    job = without_a_test_store()
+    images, labels = faces(8, 8, seed=9)
+    write_images("work/photos", images, "new-" + labels)
+    assert bigsub.run(job).n_samples == 104
+    assert not Path("work/model/galleries").exists()
+
+
+@pytest.mark.parametrize("scrambled", [False, True])
+def test_the_usual_accuracy_is_measured_only_for_a_doubtful_batch(monkeypatch, scrambled):
+    job, measured = without_a_test_store(), []
+    monkeypatch.setattr(retraining, "score", lambda *a: measured.append(a) or gate.score(*a))
+    arrive(1, scrambled)
+    assert bigsub.run(job).status == ("gate_failed" if scrambled else "published")
+    assert len(measured) == scrambled
+
+
+@pytest.mark.parametrize("min_agreement", [None, 0.4])
+def test_labels_that_pass_at_full_accuracy_pass_at_any(min_agreement):
+    settings = gate.Gate(min_agreement=min_agreement)
+    for agreed in range(41):
+        some, none = gate.Agreement(40, agreed), gate.Agreement(0, 0)
+        for known, new in [(some, none), (none, some)]:
+            fails = [
+                bool(gate._label_failures(settings, known, new, 0.2, usual))
+                for usual in np.linspace(0, 1, 21)
+            ]
+            assert fails == sorted(fails)
+
+
+def test_only_new_files_count_towards_starting_processes(job, monkeypatch):
+    started = []
+    monkeypatch.setattr(attempt, "FEW_SMALL_FILES", 50)
+    monkeypatch.setattr(attempt, "PARCEL_ROWS", 16)
+    monkeypatch.setattr(
+        compute, "process_pool", lambda *a: started.append(a) or compute.thread_pool(*a)
+    )
+    for nights, pools in [((2,), 0), ((3, 4), 1)]:
+        for night in nights:
+            arrive(night)
+        taken = bigsub.ingest("work/photos", "work/store", compute=bigsub.Compute(workers=2))
+        assert (taken.added, len(started)) == (40 * len(nights), pools)
+
+
+def test_a_large_part_is_not_copied_for_a_few_small_ones():
+    store_of("store", IMAGES[:100], LABELS[:100])
+    [large] = Path("store/parts").iterdir()
+    for row in range(100, 116):
+        store_of("store", IMAGES[row : row + 1], LABELS[row : row + 1])
+        editing.compact(bigsub.open_store("store").rows.folder)
+    assert large.exists()
+    assert bigsub.info("store").n_parts == 2
+    bigsub.clean("store")
+    assert bigsub.info("store").n_parts == 1
+    assert_array_equal(bigsub.open_store("store").images, IMAGES[:116])
 
 
 def test_a_small_first_model_lets_many_new_people_in(cli):
