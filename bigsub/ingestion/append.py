@@ -194,15 +194,15 @@ class Appender:
             found.append(self._columns[part_id, column])
         return np.concatenate(found)
 
-    def _write(self, batch: Batch) -> str:
-        part_id = write_part(self.folder, batch)
+    def _write(self, *batches: Batch) -> str:
+        part_id = write_part(self.folder, *batches)
         self._private.add(part_id)
-        self._columns[part_id, "keys"] = batch.keys
+        self._columns[part_id, "keys"] = np.concatenate([batch.keys for batch in batches])
         return part_id
 
     def _flush(self) -> None:
         if self._buffer:
-            self._held.append(self._write(Batch.joining(self._buffer)))
+            self._held.append(self._write(*self._buffer))
             self._buffer = []
 
     def _refresh(self) -> None:

@@ -103,7 +103,7 @@ def _copy(source: Store, ids: IdSet, folder: Place, progress: Progress) -> None:
     progress("split", 0, len(ids))
     try:
         for part in rows.parts:
-            batch = read_part(rows.folder, part.id)[part.ids.positions(part.ids & ids).array()]
+            batch = read_part(rows.folder, part.id, part.ids.positions(part.ids & ids).array())
             appender.add(batch)
             done += len(batch)
             progress("split", done, len(ids))

@@ -19,8 +19,8 @@ from bigsub.storage.parts import Batch
 class Draft:
     base: StoreManifest
     read: Callable[[str], Batch]
-    #: Writes a part, and returns its id.
-    write: Callable[[Batch], str]
+    #: Writes a part of one or more batches, and returns its id.
+    write: Callable[..., str]
     parts: list[Part] = field(init=False)
     change: Change = field(init=False)
     _renamed: set[tuple[str, str]] = field(default_factory=set)
@@ -73,9 +73,9 @@ class Draft:
         self._bring_back(self._taken(part, chosen), part.ids.array()[chosen])
 
     def join(self, parts: list[Part]) -> None:
-        batch = Batch.joining([self.read(part.id) for part in parts])
+        joined = self.write(*(self.read(part.id) for part in parts))
         self.parts = [part for part in self.parts if part not in parts]
-        self.parts.append(Part(self.write(batch), IdSet.union(part.ids for part in parts)))
+        self.parts.append(Part(joined, IdSet.union(part.ids for part in parts)))
 
     def manifest(self) -> StoreManifest:
         change, history = self.change, self.base.history

@@ -175,8 +175,8 @@ def _rewrite(
                 (folder / key).delete()
 
 
-def _write(folder: Place, written: set[str], batch: Batch) -> str:
-    written.add(part_key(part_id := write_part(folder, batch)))
+def _write(folder: Place, written: set[str], *batches: Batch) -> str:
+    written.add(part_key(part_id := write_part(folder, *batches)))
     return part_id
 
 

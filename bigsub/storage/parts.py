@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -36,11 +36,6 @@ class Batch:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Batch:
         return Batch(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    @classmethod
-    def joining(cls, batches: Sequence[Batch]) -> Batch:
-        columns = ([getattr(batch, field.name) for batch in batches] for field in fields(cls))
-        return cls(*map(np.concatenate, columns))
 
 
 class Index:
@@ -91,15 +86,16 @@ def as_hashes(columns: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(columns, "<u8").view(HASH).reshape(-1)
 
 
-def write_part(folder: Place, batch: Batch) -> str:
+def write_part(folder: Place, *batches: Batch) -> str:
+    """One part of all their rows. The images are joined only a chunk at a time."""
     part_id = new_id()
     writer = GroupWriter(folder, part_key(part_id))
-    writer.add("images", batch.images)
-    writer.add("labels", batch.labels)
-    writer.add("names", batch.names)
-    writer.add("keys", as_columns(batch.keys))
-    writer.add("stamps", as_columns(batch.stamps))
-    writer.add("digests", batch.digests)
+    for column in fields(Batch):
+        blocks = [getattr(batch, column.name) for batch in batches]
+        if column.name in ("keys", "stamps"):
+            blocks = list(map(as_columns, blocks))
+        shape = sum(map(len, blocks)), *blocks[0].shape[1:]
+        writer.add_blocks(column.name, shape, np.result_type(*{b.dtype for b in blocks}), blocks)
     writer.finish()
     return part_id
 
@@ -114,7 +110,7 @@ def hashes_in(folder: Place, parts: Iterable[Part | Staged], column: str) -> np.
     return np.concatenate([np.empty(0, HASH), *columns])
 
 
-def read_part(folder: Place, part_id: str) -> Batch:
+def read_part(folder: Place, part_id: str, rows: np.ndarray | slice = slice(None)) -> Batch:
     part = open_part(folder, part_id)
-    hashes = as_hashes(part["keys"][:]), as_hashes(part["stamps"][:]), part["digests"][:]
-    return Batch(part["images"][:], part["labels"][:], part["names"][:], *hashes)
+    images, labels, names, keys, stamps, digests = (part[c.name][rows] for c in fields(Batch))
+    return Batch(images, labels, names, as_hashes(keys), as_hashes(stamps), digests)

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 import bigsub
 from bigsub.errors import DamagedError
 from tests.support import faults
-from tests.support.data import faces, write_images
+from tests.support.data import faces, store_of, write_images
 
 
 @pytest.fixture
@@ -29,6 +29,15 @@ def test_plain_zarr_reads_a_part(images):
     part = zarr.open_group(next(Path("store/parts").iterdir()), mode="r")
     assert_array_equal(part["images"][:], images)
     assert part["labels"][:].tolist()[-1] == "p5"
+
+
+def test_parts_of_two_types_are_joined_in_the_wider():
+    narrow = np.arange(12, dtype=np.uint8).reshape(4, 3)
+    for rows in (narrow, narrow + np.float32(300.5)):
+        store_of("store", rows, list("aabb"))
+    bigsub.clean("store")
+    assert bigsub.info("store").n_parts == 1
+    assert_array_equal(bigsub.open_store("store").images, np.vstack([narrow, narrow + 300.5]))
 
 
 def test_an_open_store_and_old_versions_do_not_change(images):
