@@ -9,7 +9,8 @@ from typing import Any, Self, cast
 import numpy as np
 
 from bigsub.errors import InputError
-from bigsub.storage.chunks import SLAB_BYTES, reblock
+from bigsub.linalg.stack import reblock
+from bigsub.storage.chunks import SLAB_BYTES
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.text import TEXT, UNLABELLED

@@ -4,7 +4,9 @@ On processors with 8-bit dot products they come about four times as fast as in f
 others about as fast. Being exact, they are the same on both.
 """
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, reduce
+from typing import Any
 
 import numpy as np
 
@@ -25,14 +27,11 @@ def has_dot_products() -> bool:
 
 
 def product(unsigned: np.ndarray, signed: np.ndarray) -> np.ndarray:
-    """`unsigned @ signed`: in int32 up to 2 · MOST_TERMS long, and in float64 beyond."""
+    """`unsigned @ signed`: in int32 up to 2 · MOST_TERMS long, and in int64 beyond."""
     if len(signed) > 2 * MOST_TERMS:
-        half = len(signed) // 2
-        first, second = (
-            product(unsigned[:, :half], signed[:half]),
-            product(unsigned[:, half:], signed[half:]),
-        )
-        return np.add(first, second, dtype=np.float64)
+        halves = zip(np.array_split(unsigned, 2, axis=1), np.array_split(signed, 2), strict=True)
+        first, second = (product(*half) for half in halves)
+        return np.add(first, second, dtype=np.int64)
     if has_dot_products():
         return operators.apply("MatMulInteger", unsigned, signed)
     zeros = np.zeros((), np.uint8), np.full((), 128, np.uint8)
@@ -50,29 +49,19 @@ def transposed(block: np.ndarray) -> np.ndarray:
 
 def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Of each row of `left` with the same row of `right`, or with its only one."""
-    total, right = np.zeros(len(left)), np.broadcast_to(right, left.shape)
-    for start in range(0, left.shape[1], MOST_TERMS):
-        part = slice(start, start + MOST_TERMS)
-        total += np.asarray(numkong.dot(left[:, part], right[:, part]))
-    return total
+    right = right if len(right) == len(left) else np.broadcast_to(right, left.shape)
+    return _in_parts(numkong.dot, left, right)
 
 
 def tile_products(block: np.ndarray, origin: np.ndarray, height: int) -> np.ndarray:
     """The tiles on the diagonal of `(block - origin) @ (block - origin).T`, padded with zeros."""
     block, origin = np.ascontiguousarray(block), origin.astype(np.uint8)[None]
-    upper = np.zeros((-(-len(block) // height), height, height))
-    for tile, products in zip(
-        np.split(block, range(height, len(block), height)), upper, strict=True
-    ):
-        for start in range(0, tile.shape[1], MOST_TERMS):
-            some = np.ascontiguousarray(tile[:, start : start + MOST_TERMS])
-            products[: len(tile), : len(tile)] += np.asarray(numkong.dots_symmetric(some))
-    along = np.resize(dots(block, origin) - dots(origin, origin) / 2, upper.shape[:2])
-    tiles = (
-        np.where(np.tri(height, dtype=bool), upper.mT, upper) - along[:, None] - along[..., None]
-    )
-    rows = (len(block) - 1) % height + 1
-    tiles[-1, rows:] = tiles[-1, :, rows:] = 0
+    tiles, middle = np.zeros((-(-len(block) // height), height, height)), dots(origin, origin) / 2
+    for top, tile in zip(range(0, len(block), height), tiles, strict=True):
+        rows = block[top : top + height]
+        upper, along = _in_parts(numkong.dots_symmetric, rows), dots(rows, origin) - middle
+        whole = np.where(_below_diagonal(len(rows)), upper.T, upper)
+        tile[: len(rows), : len(rows)] = whole - along - along[:, None]
     return tiles
 
 
@@ -83,3 +72,16 @@ def add_column_products(block: np.ndarray, lower: np.ndarray) -> np.ndarray:
         strip = slice(start, start + STRIP_COLUMNS)
         lower[start:, strip] += product(columns[start:], less_128(block[:, strip]))
     return dots(columns, np.ones((1, len(block)), np.uint8))
+
+
+def _in_parts(multiply: Callable[..., Any], *rows: np.ndarray) -> np.ndarray:
+    """In float64, from parts of the rows that are short enough for 31 bits."""
+    if rows[0].shape[1] <= MOST_TERMS:
+        return np.asarray(multiply(*rows), np.float64)
+    parts = (slice(start, start + MOST_TERMS) for start in range(0, rows[0].shape[1], MOST_TERMS))
+    return reduce(np.add, (_in_parts(multiply, *(r[:, p].copy() for r in rows)) for p in parts))
+
+
+@cache
+def _below_diagonal(size: int) -> np.ndarray:
+    return np.tri(size, dtype=bool)

@@ -109,9 +109,9 @@ def norms(tiles: np.ndarray) -> np.ndarray:
 
     That is a few percent above the largest eigenvalue, and five times as quick to find.
     """
-    sizes = np.abs(tiles).max(axis=(1, 2), initial=np.finfo(tiles.dtype).tiny).astype(np.float64)
+    sizes = np.abs(tiles).max(axis=(1, 2), initial=np.finfo(tiles.dtype).tiny)
     powers = np.linalg.matrix_power(tiles / sizes[:, None, None], 16)
-    return sizes * np.einsum("tij,tij->t", powers, powers) ** (1 / 32)
+    return sizes * np.einsum("tij,tij->t", powers, powers, dtype=np.float64) ** (1 / 32)
 
 
 def _sides(shape: tuple[int, ...], rank: int) -> list[int]:
@@ -176,10 +176,10 @@ def _diagonal_tiles(gram: np.ndarray) -> np.ndarray:
 
 
 def _square_sums(rows: np.ndarray, shape: tuple[int, ...], side: int) -> np.ndarray:
-    """Squares at the far edges may be cut short."""
+    """Of whole images, or of whole lines of them. Squares at the far edges may be cut short."""
     if side == 1:
         return rows
-    images, roomy = rows.reshape(len(rows), *shape), np.result_type(rows, np.uint16)
+    images, roomy = rows.reshape(len(rows), -1, *shape[1:]), np.result_type(rows, np.uint16)
     bands = images[:, ::side].astype(roomy)
     for line in (images[:, top::side] for top in range(1, side)):
         bands[:, : line.shape[1]] += line

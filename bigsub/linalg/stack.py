@@ -3,7 +3,9 @@
 Panels keep the memory of an update near the size of B, even for megapixel images.
 """
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -119,3 +121,18 @@ def grouped(rows: np.ndarray, groups: np.ndarray, weights: np.ndarray, count: in
 
     picks = csr_array((weights, (groups, np.arange(len(rows)))), shape=(count, len(rows)))
     return np.asarray(picks @ rows, np.float64)
+
+
+def reblock(slabs: Iterable[np.ndarray], rows: int) -> Iterator[np.ndarray]:
+    """Cut and join arrays along their first axis, so that all but the last have `rows` rows."""
+    held: list[np.ndarray] = []
+    room = rows
+    for slab in slabs:
+        while len(slab):
+            held.append(slab[:room])
+            slab, room = slab[room:], room - len(held[-1])
+            if not room:
+                yield held[0] if len(held) == 1 else np.concatenate(held)
+                held, room = [], rows
+    if held:
+        yield held[0] if len(held) == 1 else np.concatenate(held)

@@ -11,6 +11,7 @@ Tiles that are unlike the probe's sample get the full update instead.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -19,7 +20,7 @@ import numpy as np
 from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, joined, merge
 from bigsub.linalg.probe import Probe
-from bigsub.linalg.stack import Rows
+from bigsub.linalg.stack import Rows, reblock
 from bigsub.linalg.sweep_sums import ByteAdder, FloatAdder, Sums
 from bigsub.linalg.update import ROUNDING_UNITS, update
 
@@ -58,13 +59,11 @@ class Summary:
 
 def sweep(space: Eigenspace, blocks: Iterable[np.ndarray], probe: Probe, recipe: Recipe) -> Summary:
     """`space` and the blocks. The recipe may have no half-life."""
-    adder = None
-    for block in blocks:
-        adder = adder or (ByteAdder if block.dtype == np.uint8 else FloatAdder)(probe, block.dtype)
-        strays = block[adder.add(block)]
-        for start in range(0, len(strays), STRAY_ROWS):
-            space = absorb(space, strays[start : start + STRAY_ROWS], recipe)
-    return Summary(space, adder.sums() if adder and adder.count else None)
+    first = next(blocks := iter(blocks))
+    adder = (ByteAdder if first.dtype == np.uint8 else FloatAdder)(probe, first.dtype)
+    for strays in reblock(adder.add(itertools.chain([first], blocks)), STRAY_ROWS):
+        space = absorb(space, strays, recipe)
+    return Summary(space, adder.sums() if adder.count else None)
 
 
 def _projection(sums: Sums, fixed_mean: np.ndarray, recipe: Recipe) -> Eigenspace:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,12 @@ from bigsub.linalg import integers
 from bigsub.linalg.eigenspace import grain_of
 from bigsub.linalg.operators import widened
 from bigsub.linalg.probe import TILE_ROWS, Probe, norms
-from bigsub.linalg.stack import cached_slices
+from bigsub.linalg.stack import cached_slices, reblock
 
 #: One byte loses a ten-thousandth of a variance. So many directions, being more exact, get two.
 LEADING = 8
 LARGEST = 127
+BATCH_BYTES, PIECE_VALUES, PANEL_COLUMNS = 12 << 20, 3 << 19, 750
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,8 @@ class Adder(ABC):
         self.gram, self.squares = np.zeros((rank + 1, rank + 1)), np.zeros(width)
 
     @abstractmethod
-    def add(self, block: np.ndarray) -> np.ndarray:
-        """Returns a mask of the rows that were left out, as they are unlike the probe's sample."""
+    def add(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Yields the rows that are left out, as they are unlike the probe's sample."""
 
     @abstractmethod
     def _products(self) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +70,7 @@ class Adder(ABC):
         padded = np.zeros((len(tiles), TILE_ROWS, along.shape[1]), along.dtype)
         padded.reshape(-1, along.shape[1])[: len(along)] = along
         with np.errstate(over="ignore", invalid="ignore"):
-            left = norms(tiles - padded @ padded.mT) + blurs
+            left = norms((tiles - padded @ padded.mT).astype(along.dtype)) + blurs
             is_usual = np.einsum("tii->t", tiles) <= self.probe.most_trace
             is_usual &= left <= self.probe.most_left
         is_stray = np.repeat(~is_usual, TILE_ROWS)[: len(along)]
@@ -82,7 +85,10 @@ class FloatAdder(Adder):
         self._total = np.zeros((len(self.squares), len(self.gram)), probe.weights.dtype)
         self._product, self._rows = np.empty_like(self._total), self._total[:0]
 
-    def add(self, block: np.ndarray) -> np.ndarray:
+    def add(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        return (block[self._add(block)] for block in blocks)
+
+    def _add(self, block: np.ndarray) -> np.ndarray:
         probe, count, padded = self.probe, len(block), len(block) + -len(block) % TILE_ROWS
         if len(self._rows) < padded:
             self._rows = np.empty((padded, block.shape[1]), self._total.dtype)
@@ -113,59 +119,78 @@ class ByteAdder(Adder):
     """Y is rounded to bytes too, so that the large product is one of integers.
 
     A projection onto the rounded columns is still a projection. It leaves out no more than the
-    squares of what the rounding took.
+    squares of what the rounding took. All work is done on pieces that stay in the cache.
     """
 
     def __init__(self, probe: Probe, dtype: np.dtype) -> None:
         super().__init__(probe, dtype)
-        self._leading = min(LEADING, len(probe.reach))
+        self._leading, width = min(LEADING, len(probe.reach)), len(probe.origin)
         self._steps = (probe.reach / LARGEST).astype(np.float32)
         self._fine_steps = self._steps[: self._leading] / (2 * LARGEST)
+        # A panel holds whole bands of squares.
+        band = probe.side * math.prod(probe.shape[1:]) if probe.side > 1 else 1
+        step = band * max(PANEL_COLUMNS // band, 1)
+        self._panels = [slice(left, min(left + step, width)) for left in range(0, width, step)]
+        # For each row there are its second bytes, its first bytes, and a one.
+        self._digit_sums = np.zeros(self._leading + len(self.gram), np.int64)
+        self._totals: np.ndarray = np.zeros((width, len(self._digit_sums)), np.int32)
         self._origin_sums = probe.square_sums(probe.origin[None])
-        #: The products of the pixels and the digits, each sum as long as fits in 31 bits.
-        self._totals: list[np.ndarray] = []
-        self._room, self._digit_sums = 0, np.zeros(self._leading + len(self.gram), np.int64)
 
-    def add(self, block: np.ndarray) -> np.ndarray:
-        probe, leading, columns = self.probe, self._leading, integers.transposed(block)
-        sums = probe.square_sums(columns.T).astype(np.float32)
+    def add(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        width = len(self.squares)
+        step = TILE_ROWS * max(PIECE_VALUES // width // TILE_ROWS, 1)
+        count, pieces = batch_rows(width) // step or 1, reblock(blocks, step)
+        while batch := list(itertools.islice(pieces, count)):
+            yield self._add(batch)
+
+    def _add(self, pieces: list[np.ndarray]) -> np.ndarray:
+        tiles = [integers.tile_products(piece, self.probe.origin, TILE_ROWS) for piece in pieces]
+        panels, sums = [], []
+        for columns in self._panels:
+            panels.append(panel := integers.transposed(np.vstack([p[:, columns] for p in pieces])))
+            sums.append(self.probe.square_sums(panel.T).T)
+            self.squares[columns] += integers.dots(panel, panel)
+        digits, is_stray = self._digits(np.concatenate(tiles), np.vstack(sums, dtype="f4").T)
+        if self.count > 2 * integers.MOST_TERMS:
+            self._totals = self._totals.astype(np.int64, copy=False)
+        for columns, panel in zip(self._panels, panels, strict=True):
+            self._totals[columns] += integers.product(panel, digits)
+        if not is_stray.any():
+            return pieces[0][:0]
+        strays = np.vstack(pieces)[is_stray]
+        self.squares -= np.einsum("ij,ij->j", strays, strays, dtype=np.float64)
+        return strays
+
+    def _digits(self, tiles: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums -= self._origin_sums
-        along = sums @ probe.weights.T
-        # For each row: the second bytes, the first bytes, and a one.
-        digits = np.ones((len(block), len(self._digit_sums)), np.float32)
+        along, leading = sums @ self.probe.weights.T, self._leading
+        digits = np.ones((len(along), len(self._digit_sums)), np.float32)
         whole, fine = digits[:, leading:-1], digits[:, :leading]
         np.clip(np.rint(along / self._steps), -LARGEST, LARGEST, out=whole)
         lost = along - whole * self._steps
         np.clip(np.rint(lost[:, :leading] / self._fine_steps), -LARGEST, LARGEST, out=fine)
         lost[:, :leading] -= fine * self._fine_steps
-        blurs = np.add.reduceat(np.vecdot(lost, lost), np.arange(0, len(block), TILE_ROWS))
-        is_stray = self._admit(integers.tile_products(block, probe.origin, TILE_ROWS), along, blurs)
+        blurs = np.add.reduceat(np.vecdot(lost, lost), np.arange(0, len(along), TILE_ROWS))
+        is_stray = self._admit(tiles, along, blurs)
         rounded = np.column_stack([along - lost, digits[:, -1]])
         digits[is_stray] = rounded[is_stray] = 0
-        swept = columns.compress(~is_stray, axis=1) if is_stray.any() else columns
-        self.squares += integers.dots(swept, swept)
         self.gram += rounded.T @ rounded
         self._digit_sums += digits.sum(axis=0).astype(np.int64)
-        products = integers.product(columns, digits.astype(np.int8))
-        if self._room < len(block):
-            self._totals, self._room = [*self._totals, products], 2 * integers.MOST_TERMS
-        else:
-            self._totals[-1] += products
-        self._room -= len(block)
-        return is_stray
+        return digits.astype(np.int8), is_stray
 
     def _products(self) -> tuple[np.ndarray, np.ndarray]:
-        origin, leading, totals = self.probe.origin, self._leading, self._totals
-        exact: Any = (
-            np.int32 if self.count <= 2 * integers.MOST_TERMS and len(totals) == 1 else np.int64
-        )
-        whole = reduce(partial(np.add, dtype=exact), totals).astype(exact, copy=False)
-        whole -= np.outer(origin.astype(exact), self._digit_sums.astype(exact))
-        cross = np.multiply(whole[:, leading:-1], self._steps, dtype=np.float32)
-        cross[:, :leading] += whole[:, :leading] * self._fine_steps
-        return cross, whole[:, -1].astype(np.float64)
+        origin, leading, exact = self.probe.origin, self._leading, self._totals.dtype
+        cross = np.empty((len(origin), len(self._steps)), np.float32)
+        for columns in self._panels:
+            whole = self._totals[columns]
+            whole -= np.outer(origin[columns].astype(exact), self._digit_sums.astype(exact))
+            np.multiply(whole[:, leading:-1], self._steps, cross[columns], dtype=np.float32)
+            cross[columns, :leading] += whole[:, :leading] * self._fine_steps
+        sums = self._totals[:, -1].astype(np.float64)
+        self.squares -= origin * (2 * sums + self.count * origin.astype(np.float64))
+        return cross, sums
 
-    def sums(self) -> Sums:
-        sums, origin = super().sums(), self.probe.origin.astype(np.float64)
-        about_origin = sums.squares - origin * (2 * sums.columns + sums.count * origin)
-        return replace(sums, squares=about_origin)
+
+def batch_rows(row_bytes: int) -> int:
+    """So many rows share the cost of adding their product to the sums."""
+    return TILE_ROWS * min(max(BATCH_BYTES // row_bytes // TILE_ROWS, 4), 18)

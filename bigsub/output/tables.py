@@ -12,8 +12,9 @@ from typing import IO
 import numpy as np
 
 from bigsub.data.dataset import Dataset
+from bigsub.linalg.stack import reblock
 from bigsub.output.files import replacing
-from bigsub.storage.chunks import SLAB_BYTES, reblock
+from bigsub.storage.chunks import SLAB_BYTES
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,18 +91,3 @@ def _text_codec() -> Any:
     from numcodecs import VLenUTF8
 
     return VLenUTF8()
-
-
-def reblock(slabs: Iterable[np.ndarray], rows: int) -> Iterator[np.ndarray]:
-    """Cut and join arrays along their first axis, so that all but the last have `rows` rows."""
-    held: list[np.ndarray] = []
-    room = rows
-    for slab in slabs:
-        while len(slab):
-            held.append(slab[:room])
-            slab, room = slab[room:], room - len(held[-1])
-            if not room:
-                yield held[0] if len(held) == 1 else np.concatenate(held)
-                held, room = [], rows
-    if held:
-        yield held[0] if len(held) == 1 else np.concatenate(held)

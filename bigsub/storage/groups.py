@@ -16,7 +16,8 @@ import xxhash
 from numpy.typing import DTypeLike
 
 from bigsub.errors import BigsubError, DamagedError
-from bigsub.storage.chunks import Chunking, reblock
+from bigsub.linalg.stack import reblock
+from bigsub.storage.chunks import Chunking
 from bigsub.storage.place import Place
 
 T = TypeVar("T")

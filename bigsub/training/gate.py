@@ -12,11 +12,11 @@ from bigsub.data.dataset import Dataset
 from bigsub.execution.runner import Runner
 from bigsub.linalg.axes import principal_axes
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb
+from bigsub.linalg.stack import reblock
 from bigsub.methods.projection import Linear
 from bigsub.methods.published import Published
 from bigsub.recognition.scoring import Scores, score
 from bigsub.recognition.search import Points, nearest_people
-from bigsub.storage.chunks import reblock
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import pixel_digests
 from bigsub.storage.text import UNLABELLED, numbered

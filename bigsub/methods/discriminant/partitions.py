@@ -19,10 +19,10 @@ from bigsub.data.dataset import Dataset
 from bigsub.data.views import View
 from bigsub.linalg.eigenspace import Eigenspace, is_narrow
 from bigsub.linalg.probe import Probe, choose_probe
+from bigsub.linalg.stack import reblock
 from bigsub.methods.discriminant.sets import Sets
 from bigsub.methods.pca.summarizer import Summarizer
 from bigsub.methods.plan import Runs
-from bigsub.storage.chunks import reblock
 from bigsub.storage.ids import Id, IdSet
 from bigsub.storage.image_format import ImageFormat, pixel_digests
 from bigsub.storage.model import Objects

@@ -11,7 +11,7 @@ from bigsub.execution.budget import Needs
 from bigsub.execution.runner import Runner
 from bigsub.linalg.axes import largest_entry_signs
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, decomposed, merge
-from bigsub.linalg.stack import grouped
+from bigsub.linalg.stack import grouped, reblock
 from bigsub.linalg.sweep import Summary
 from bigsub.methods.discriminant.model import Discriminants
 from bigsub.methods.discriminant.partitions import NO_SLOT, Means
@@ -22,7 +22,6 @@ from bigsub.methods.discriminant.state import ABSENT, SetState
 from bigsub.methods.discriminant.units import are_pictures, own_units, pixel_units, rescaled
 from bigsub.methods.method import FitContext
 from bigsub.methods.pca.sizing import BLOCK_ROWS, cut_fastest, fold_needs
-from bigsub.storage.chunks import reblock
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.text import UNLABELLED

@@ -10,6 +10,7 @@ from bigsub.data.dataset import Dataset
 from bigsub.execution.budget import Budget, Needs
 from bigsub.linalg.probe import TILE_ROWS
 from bigsub.linalg.scatter import least_variance
+from bigsub.linalg.sweep_sums import batch_rows
 from bigsub.methods.pca.summarizer import LEAST_SWEEP_ROWS, Summarizer
 from bigsub.methods.plan import Runs
 from bigsub.storage.image_format import ImageFormat
@@ -29,8 +30,8 @@ MOST_SEGMENTS_A_RUN = 8
 SUMMARY_SHARE = 32
 #: Fewer values are summarised again in less than a second.
 LEAST_SEGMENT_VALUES = 1 << 26
-#: A sweep's sums merge at almost no cost, so its runs can be short. Its blocks have so many bytes.
-SWEPT_RUN_ROWS, SWEPT_BLOCK_BYTES = 4096, 11 << 20
+#: A sweep's sums merge at almost no cost, so its runs can be short.
+SWEPT_RUN_ROWS = 4096
 #: A sweep of bytes costs about as much as a scatter of this many columns, and 6 for each direction.
 SWEEP_OVERHEAD = 200
 MOST_SUMMED_COLUMNS = 2048
@@ -86,8 +87,9 @@ def usual_block_rows(summarizer: Summarizer, stored: ImageFormat) -> int:
 
 
 def _swept_block_rows(stored: ImageFormat) -> int:
-    rows = min(max(SWEPT_BLOCK_BYTES // stored.row_bytes, BLOCK_ROWS), SWEPT_RUN_ROWS // 2)
-    return TILE_ROWS * max(rows // TILE_ROWS, 1)
+    """Bytes are gathered into batches by the sweep itself, which saves a copy."""
+    is_bytes = stored.dtype == "uint8" and stored.n_features > 4096
+    return 2 * TILE_ROWS if is_bytes else batch_rows(stored.row_bytes)
 
 
 def segment_rows(summarizer: Summarizer, data: Dataset, runs: Runs) -> int:
