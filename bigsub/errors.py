@@ -6,7 +6,20 @@ from numbers import Integral, Real
 
 
 class BigsubError(Exception):
-    """The base of every error that bigsub raises on purpose."""
+    """The base class of bigsub's own errors.
+
+    The message names the cause, and usually what to do. An error about a file, an array or a
+    setting is also a `ValueError`. The manual lists common messages in docs/errors.md.
+
+    Examples
+    --------
+    >>> import bigsub
+    >>> try:
+    ...     bigsub.Compute(workers=0)
+    ... except bigsub.BigsubError as error:
+    ...     print(error)
+    `workers` must be a whole number from 1 up, not 0.
+    """
 
 
 class InputError(BigsubError, ValueError):

@@ -25,10 +25,35 @@ from bigsub.storage.place import Location, Place
 
 @dataclass(frozen=True)
 class Data:
-    """A store, or an array that is read where it lies.
+    """A store or an array file, with options for reading it.
 
-    `dataset` names the array within a file, `labels` an array beside it or a file, and `rows`
-    a range such as "0:1000". `fill_missing` says that chunks which are absent are blank, not lost.
+    The commands take it in place of a path to their data. They read an array where it is, without
+    copying it into a store.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A store, a Zarr array, an HDF5 file or a .npy file. An array has shape
+        (n_images, height, width) or (n_images, n_features).
+    dataset : str, default=None
+        The name of the array of images, if the file has several.
+    labels : str or path-like, default=None
+        The name of another array in the file, or a .npy or text file, with a label for each row.
+    rows : str, default=None
+        The rows to use, written as a slice, such as "0:1000" or "1000:". By default, all are used.
+        This is the only option that applies to a store.
+    fill_missing : bool, default=False
+        Whether to read absent Zarr or HDF5 chunks as blank. Otherwise they are an error.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> np.save("digits.npy", load_digits().images)
+    >>> np.save("labels.npy", load_digits().target)
+    >>> data = bigsub.Data("digits.npy", labels="labels.npy", rows="0:1000")
+    >>> bigsub.fit(data, "model", method="fisher").n_samples
+    1000
     """
 
     path: Location

@@ -90,7 +90,44 @@ class StoreRows(Dataset):
 
 @dataclass(frozen=True)
 class Store:
-    """One version of a store: a length, and `images`, `labels` and `names` in the same order."""
+    """One version of a store, as `open_store` returns it.
+
+    ``len(store)`` is the number of images, and the arrays below are all in the same order. An
+    estimator takes a store as `X`.
+
+    Attributes
+    ----------
+    images : dask.array.Array of shape (n_images, height, width)
+        The images, which are read only when they are needed. Colour images have a last axis of 3,
+        and flat rows have shape (n_images, n_features).
+    labels : ndarray of shape (n_images,)
+        Each image's label, as a string, which is empty if it has none.
+    names : ndarray of shape (n_images,)
+        Each image's name, which is its path within its source.
+    ids : ndarray of shape (n_images,)
+        Each image's permanent number, which stays the same when other images are erased.
+    shape : tuple of int
+        The shape of `images`.
+    n_labels : int
+        The number of different labels.
+    version : int
+        The version that was opened.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> _ = bigsub.ingest("digits.npz", "store")
+    >>> store = bigsub.open_store("store")
+    >>> store.labels[:2].tolist(), store.names[:2].tolist()
+    (['0', '1'], ['digits.npz/images:0', 'digits.npz/images:1'])
+    >>> store.images[:5].compute().shape
+    (5, 8, 8)
+    >>> bigsub.Fisherfaces().fit(store).n_components_
+    9
+    """
 
     rows: StoreRows
     #: The changes up to this version.
@@ -183,7 +220,37 @@ def _read_images(rows: StoreRows) -> np.ndarray:
 
 
 def open_store(path: Location, *, version: int | None = None) -> Store:
-    """Open the latest version of a store, or an earlier one. Later ingests do not change it."""
+    """Open a store for reading. Later ingests do not change what you have opened.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The folder that `ingest` made.
+    version : int, default=None
+        The version to open. By default, it is the latest.
+
+    Returns
+    -------
+    store : Store
+        An object with a length, `images` (a Dask array), `labels`, `names` and `ids`. An estimator
+        takes it as `X`.
+
+    Raises
+    ------
+    ValueError
+        If there is no such store or version.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> _ = bigsub.ingest("digits.npz", "store")
+    >>> store = bigsub.open_store("store")
+    >>> len(store), store.images.shape, store.n_labels
+    (1797, (1797, 8, 8), 10)
+    """
     folder = resolve(path)
     manifest = store_log(folder).head().manifest
     if manifest is None or manifest.format is None:

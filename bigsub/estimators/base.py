@@ -94,20 +94,77 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     _n_features_out = n_components_
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from X alone: (n, d) or (n, h, w), in memory or lazy, or a store."""
+        """Learn from `X`, and discard anything that was learnt before.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks. NaN, infinity and masked values are errors.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
         self._learn(X, self._new_rows(X, None), None)
         return self._warn_if_short()
 
     def partial_fit(self, X: Any, y: Any = None, check_input: bool = True) -> Self:
-        """Learn from X as well. If that fails, the model is as it was."""
+        """Add `X` to what the model has learnt. A call that fails leaves the model unchanged.
+
+        Only `batch_size` and `whiten` may change between calls.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks. NaN, infinity and masked values are errors.
+        y : None
+            Ignored.
+        check_input : bool, default=True
+            Ignored. The input is always checked.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
         return self._learn(X, self._new_rows(X, self._fitted_state), self._fitted_state)
 
     def transform(self, X: Any) -> np.ndarray:
-        """The features of X, as an (n, n_components_) array. X is read block by block."""
+        """Compute the features of `X`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks. NaN, infinity and masked values are errors.
+
+        Returns
+        -------
+        features : ndarray of shape (n_samples, n_components_)
+            The features, in memory. They are float32 if `X` is, and otherwise float64.
+        """
         return self._features(X)
 
     def save(self, path: Location) -> None:
-        """Write the model to a folder, as a new version if it holds a model already."""
+        """Write the model to a folder, from which `bigsub.load` and the commands can read it.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The model's folder. If it already holds a model, this one is published there as a new
+            version.
+
+        Raises
+        ------
+        ValueError
+            If the kernel is a function, or the model has learnt from images that `bigsub.forget`
+            has since erased.
+        """
         fitted, projection, model = self._fitted(), self._projection(), Model(path, writing=True)
         settings = msgspec.to_builtins(self._saved_method(), enc_hook=_plain_number)
         for pin in fitted.pins:

@@ -18,24 +18,64 @@ from bigsub.methods.method import Fit
 
 
 class Fisherfaces(Supervised):
-    """LDA within the leading principal components, learnt block by block.
+    """Linear discriminant analysis (LDA) after PCA, learnt block by block.
 
-    New classes may appear at any time. Features have unit variance within classes, and `predict`
-    names the nearest class mean.
+    The features have unit variance within classes, and `predict` chooses the nearest class mean.
+    New classes may appear at any time.
 
     Parameters
     ----------
-    n_components : By default, one fewer than there are classes, and at most `n_pca`.
-    n_pca : Principal components. For pictures 100 by default, and never more than rows minus
-        classes. For a table, all by default; they are those of its standardised columns.
-    units : As for `ICDCA`.
-    spare, batch_size, half_life : As for `IncrementalPCA`.
+    n_components : int, default=None
+        The number of components. It is at most `n_pca`, and at most one fewer than the number of
+        classes. By default, it is as many as that allows, but at most 100 if `n_pca` is not given.
+    n_pca : int, default=None
+        The number of principal components that are kept before LDA. For pictures, the default is
+        100, or `n_components` if that is more, and the number is limited to the rows minus the
+        classes. For a table, the columns are standardised, and the default is all of them.
+    spare : int, default=None
+        The scatter within classes is kept at rank ``n_pca + spare``. By default, that rank is at
+        least three times `n_pca`.
+    batch_size : int, default=None
+        The number of rows in each update. By default, bigsub chooses it.
+    half_life : float, default=None
+        Halve a row's weight for every `half_life` rows that follow it. By default, all rows have
+        the same weight.
+    units : {"auto", "shared", "own"}, default="auto"
+        Whether the columns share one unit, as pixels do, or each has its own, as in a table. "auto"
+        decides from the data.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        The components, as rows. They are not orthonormal.
+    mean_ : ndarray of shape (n_features,)
+        The mean that `transform` subtracts.
+    scale_ : ndarray of shape (n_features,)
+        Each column's unit. It is normally 1 for pixels. For a table, it is the standard deviation
+        within classes, or infinity if the column is constant.
+    classes_ : ndarray of shape (n_classes,)
+        The labels that the model holds.
+    n_components_ : int
+        The number of components.
+    n_samples_seen_ : int
+        The number of rows given so far.
+    n_features_in_ : int
+        The number of values in a row, which for a grey image is height times width.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names. It exists only if `X` was a data frame with text headings.
 
     Examples
     --------
-    >>> X, y = np.random.default_rng(0).normal(size=(90, 8, 8)), np.arange(90) // 30
-    >>> Fisherfaces().partial_fit(X[:45], y[:45]).partial_fit(X[45:], y[45:]).transform(X).shape
-    (90, 2)
+    >>> from sklearn.datasets import load_digits
+    >>> from bigsub import Fisherfaces
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = Fisherfaces().fit(X[:500], y[:500]).partial_fit(X[500:1000], y[500:1000])
+    >>> model.transform(X).shape
+    (1797, 9)
+    >>> model.predict(X[:4])
+    array([0, 1, 2, 3])
+    >>> model.score(X[1000:], y[1000:]) > 0.9
+    True
     """
 
     _method = Fisher
@@ -58,38 +98,114 @@ class Fisherfaces(Supervised):
         self.units = units
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from X alone. A store brings its own labels."""
+        """Learn from `X` and `y`, and discard anything that was learnt before.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks. NaN, infinity and masked values are errors.
+        y : array-like of shape (n_samples,), default=None
+            The labels. It is required unless `X` is a store, whose own labels are the default. A
+            row whose label is None or NaN is ignored.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
         return self._fit(X, y, None)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
-        """Learn from X as well. There is no need to announce the `classes`."""
+        """Add `X` and `y` to what the model has learnt.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks. NaN, infinity and masked values are errors.
+        y : array-like of shape (n_samples,), default=None
+            The labels. It is required unless `X` is a store, whose own labels are the default. A
+            row whose label is None or NaN is ignored.
+        classes : array-like, default=None
+            Ignored. A new class may appear in any call.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
         return self._teach(X, y, None, self._fitted_state)
 
 
 class ICDCA(Supervised):
-    """Incremental constrained discriminant analysis, from labels, must-links and cannot-links.
+    """Incremental constrained discriminant analysis, which learns from labels and links.
 
-    `components_` maximise `trace_ratio_`, the scatter between sets over that within them, to whose
-    diagonal `shift_ * scale_**2` is added. For pictures they are orthonormal. For a table they are
-    orthonormal once that scatter is whitened, so features have unit variance within sets.
+    A must-link says that two rows belong to one class, and a cannot-link says that they do not.
+    Rows that share a label or are joined by must-links form a set, which acts as one class. A row
+    with only a cannot-link is a set of its own. The components maximise the scatter between sets
+    divided by the scatter within them.
 
-    They are solved when they are needed. None, NaN and -1 stand for no label, unless the only other
-    label is 1 when it comes. Rows with neither label nor link are held, for links to come.
+    None, NaN and -1 mean that a row has no label. However, -1 is a class if the only labels are -1
+    and 1 when it first appears. The model keeps a copy of each row that has no label or link, in
+    case you link it later.
 
     Parameters
     ----------
-    n_components : By default, one fewer than there are sets, and at most 100.
-    spare : Sw is carried at rank `n_components + spare`. By default that is at least 200.
-    batch_size, half_life : As for `IncrementalPCA`.
-    units : "shared" takes the columns for pixels, and is the paper's plain form. "own" takes them
-        for a table's, each with a unit of its own. "auto" tells which from the data.
+    n_components : int, default=None
+        The number of components. By default, it is one fewer than the number of sets, and at most
+        100.
+    spare : int, default=None
+        The scatter within sets is kept at rank ``n_components + spare``, where `n_components`
+        counts as 100 if it is None. By default, that rank is at least 200.
+    batch_size : int, default=None
+        The number of rows in each update. By default, bigsub chooses it.
+    half_life : float, default=None
+        Halve a row's weight for every `half_life` rows that follow it. By default, all rows have
+        the same weight.
+    units : {"auto", "shared", "own"}, default="auto"
+        Whether the columns share one unit, as pixels do, or each has its own, as in a table. "auto"
+        decides from the data.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        The components, as rows. For pictures, they are normally orthonormal. For a table, they are
+        scaled so that the features have unit variance within sets.
+    trace_ratio_ : float
+        The scatter of the features between sets, divided by their scatter within sets.
+    shift_ : float
+        The regularisation: ``shift_ * scale_**2`` is added to the diagonal of the scatter within
+        sets.
+    mean_ : ndarray of shape (n_features,)
+        The mean that `transform` subtracts.
+    scale_ : ndarray of shape (n_features,)
+        Each column's unit. It is normally 1 for pixels. For a table, it is the standard deviation
+        within classes, or infinity if the column is constant.
+    classes_ : ndarray of shape (n_classes,)
+        The labels that the model holds.
+    n_components_ : int
+        The number of components.
+    n_samples_seen_ : int
+        The number of rows given so far.
+    n_features_in_ : int
+        The number of values in a row, which for a grey image is height times width.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names. It exists only if `X` was a data frame with text headings.
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).normal(size=(6, 4))
-    >>> model = ICDCA().fit(X, must_link=[(0, 1), (2, 3)], cannot_link=[(0, 2)])
-    >>> model.partial_fit(X + 1, must_link=[(4, 7)]).transform(X).shape
-    (6, 2)
+    >>> from sklearn.datasets import load_digits
+    >>> from bigsub import ICDCA
+    >>> X, y = load_digits(return_X_y=True)
+    >>> y[1000:] = -1  # these rows have no label
+    >>> model = ICDCA().fit(X, y, must_link=[(1, 1000)], cannot_link=[(0, 1000)])
+    >>> model = model.partial_fit(None, must_link=[(0, 1002)])  # a link, with no new rows
+    >>> model = model.remove(X[10:12], y[10:12])
+    >>> model.transform(X).shape
+    (1797, 9)
+    >>> model.predict(X[:4])
+    array([0, 1, 2, 3])
     """
 
     _method = Icdca
@@ -113,7 +229,27 @@ class ICDCA(Supervised):
         self.units = units
 
     def fit(self, X: Any, y: Any = None, *, must_link: Any = None, cannot_link: Any = None) -> Self:
-        """Learn from X alone. Links are pairs of row numbers."""
+        """Learn from labels, links or both, and discard anything that was learnt before.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks. NaN, infinity and masked values are errors.
+        y : array-like of shape (n_samples,), default=None
+            The labels. None, NaN and -1 mean that a row has none. If `X` is a store, its own labels
+            are the default.
+        must_link : array-like of shape (n_links, 2), default=None
+            Pairs of rows of the same class, as row numbers from 0. A link between two labels merges
+            their classes under the earlier label.
+        cannot_link : array-like of shape (n_links, 2), default=None
+            Pairs of rows of different classes.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
         return self._fit(X, y, _links(must_link, cannot_link))
 
     def partial_fit(
@@ -125,19 +261,91 @@ class ICDCA(Supervised):
         must_link: Any = None,
         cannot_link: Any = None,
     ) -> Self:
-        """Learn from X as well, which may be None. Row numbers count all rows so far."""
+        """Add rows, links or both to what the model has learnt.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The new rows, as for `fit`. After the first call, it can be None, to add only links.
+        y : array-like of shape (n_samples,), default=None
+            The labels. None, NaN and -1 mean that a row has none. If `X` is a store, its own labels
+            are the default.
+        classes : array-like, default=None
+            Ignored. A new class may appear in any call.
+        must_link : array-like of shape (n_links, 2), default=None
+            Pairs of rows of the same class. Rows are numbered from 0 across all calls.
+        cannot_link : array-like of shape (n_links, 2), default=None
+            Pairs of rows of different classes, numbered in the same way.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
         return self._teach(X, y, _links(must_link, cannot_link), self._fitted_state)
 
     def remove(self, X: Any, y: Any = None) -> Self:
-        """Take out rows that were added with these labels. Other rows keep their numbers."""
+        """Take rows out of the model.
+
+        The other rows keep their numbers and their links, and `n_samples_seen_` does not change.
+        The means are updated exactly. The scatter within sets is approximate if it has been cut to
+        a lower rank. To erase images completely, use a store and `bigsub.forget`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width)
+            Labelled or linked rows, exactly as they were added.
+        y : array-like of shape (n_samples,), default=None
+            Their labels. Without them, rows are found by their values alone.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+
+        Raises
+        ------
+        ValueError
+            If the model does not hold one of the rows, or has a `half_life`.
+        """
         return self._replace(X, None, y)
 
     def move(self, X_old: Any, X_new: Any, y: Any = None) -> Self:
-        """Give new values to rows that were added with these labels."""
+        """Replace the values of some rows, which keep their numbers, labels and links.
+
+        It is exact in the same cases as `remove`.
+
+        Parameters
+        ----------
+        X_old : array-like of shape (n_samples, n_features) or (n_samples, height, width)
+            Labelled or linked rows, exactly as they were added.
+        X_new : array-like of the same shape
+            Their new values.
+        y : array-like of shape (n_samples,), default=None
+            Their labels. Without them, rows are found by their values alone.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+
+        Raises
+        ------
+        ValueError
+            If the model does not hold one of the rows, or has a `half_life`.
+        """
         return self._replace(X_old, X_new, y)
 
     def get_scatters(self) -> tuple[np.ndarray, np.ndarray]:
-        """Sw, without the shift, and Sb, as (d, d) arrays."""
+        """Compute the scatter matrices from which the components are found.
+
+        Returns
+        -------
+        within : ndarray of shape (n_features, n_features)
+            The scatter within sets, without the shift.
+        between : ndarray of shape (n_features, n_features)
+            The scatter between sets, including the part that cannot-links add.
+        """
         fitted = self._fitted()
         with ambient_runner(None) as runner:
             found = scatters(cast(Icdca, fitted.method), fitted.state, Fit(fitted.retained, runner))

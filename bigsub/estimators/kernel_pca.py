@@ -18,35 +18,75 @@ def _eigenvectors(fitted: FittedState) -> np.ndarray:
 
 
 class IncrementalKernelPCA(Incremental):
-    """Kernel principal components, learnt block by block, with a bound on their error.
+    """Kernel PCA that learns block by block, and bounds its own error.
 
-    The exact form takes time quadratic in the number of rows and memory linear in it, and keeps a
-    copy of the rows unless they are in a store. On landmarks, time is linear and memory constant.
+    An exact model compares each row with every training row. Its time is quadratic in the number of
+    rows, and it keeps a copy of them unless they are in a store. A model with landmarks
+    approximates the kernel through a fixed number of points, in linear time and constant memory.
 
     Parameters
     ----------
-    n_components : By default, all that there are.
-    kernel : "rbf", "exponential", "poly", "cosine", "linear", or a function of two rows or of two
-        matrices of rows. A model with a function cannot be saved.
-    gamma : By default it comes from the first data, and then stays. See `gamma_`.
-    degree, coef0 : For "poly", which is `(gamma * x @ y + coef0) ** degree`.
-    landmarks : None is exact. A number is exact up to that many rows, and then uses that many
-        landmarks. "auto" is exact while that is affordable. See `n_landmarks_`.
-    center, spare, batch_size, half_life : As for `IncrementalPCA`.
+    n_components : int, default=None
+        The number of components. By default, all are kept.
+    kernel : {"rbf", "exponential", "poly", "cosine", "linear"} or callable, default="rbf"
+        "rbf" is ``exp(-gamma * distance**2)``, "exponential" is ``exp(-gamma * distance)``, and
+        "poly" is ``(gamma * x @ y + coef0) ** degree``. A function takes two rows, or two matrices
+        of rows. A model with a function cannot be saved.
+    gamma : float, default=None
+        The scale of the "rbf", "exponential" and "poly" kernels. By default, it is computed from a
+        sample of the first data, and then stays fixed.
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    coef0 : float, default=1.0
+        The constant in the "poly" kernel.
+    landmarks : int, "auto" or None, default="auto"
+        With None, the model is always exact. With a number, which can be at most 16,384, it is
+        exact up to that many rows, and then uses that many landmarks. With "auto", it is exact up
+        to 30,000 rows, and then uses 2,048 landmarks; both numbers are lower for large images.
+    center : {"running", "fixed", "none"}, default="running"
+        In the kernel's feature space, subtract the mean of all rows, the mean of the first block,
+        or nothing.
+    spare : int, default=None
+        The number of extra components that are kept while fitting, for accuracy. By default, it is
+        two thirds of `n_components`, and at least 40.
+    batch_size : int, default=None
+        The number of rows in each update. By default, bigsub chooses it.
+    half_life : float, default=None
+        Halve a row's weight for every `half_life` rows that follow it. By default, all rows have
+        the same weight.
 
     Attributes
     ----------
-    eigenvalues_, eigenvectors_ : Those of the centred kernel matrix, as in scikit-learn.
-    error_bound_ : As for `IncrementalPCA`, in the units of `eigenvalues_`. `missed` is the part
-        that is due to the landmarks; with landmarks, `angles` refer to their features only.
-    n_landmarks_ : None for the exact form.
+    eigenvalues_ : ndarray of shape (n_components_,)
+        The eigenvalues of the centred kernel matrix, largest first.
+    eigenvectors_ : ndarray of shape (n_samples_seen_, n_components_)
+        The matching eigenvectors, as columns. Only an exact model has them.
+    error_bound_ : ErrorBound
+        The certificate, as for `IncrementalPCA`, but in the units of `eigenvalues_`. Its field
+        `missed` is the part that is due to the landmarks.
+    gamma_ : float
+        The value of `gamma` in use.
+    n_landmarks_ : int or None
+        The number of landmarks, or None if the model is exact.
+    n_components_ : int
+        The number of components.
+    n_samples_seen_ : int
+        The number of rows given so far.
+    n_features_in_ : int
+        The number of values in a row, which for a grey image is height times width.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names. It exists only if `X` was a data frame with text headings.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> X = np.random.default_rng(0).normal(size=(100, 8, 8))
-    >>> IncrementalKernelPCA(5).partial_fit(X[:50]).partial_fit(X[50:]).transform(X).shape
-    (100, 5)
+    >>> from sklearn.datasets import load_digits
+    >>> from bigsub import IncrementalKernelPCA
+    >>> images = load_digits().images
+    >>> kpca = IncrementalKernelPCA(5).fit(images[:100]).partial_fit(images[100:200])
+    >>> kpca.transform(images).shape
+    (1797, 5)
+    >>> kpca.eigenvectors_.shape, kpca.n_landmarks_
+    ((200, 5), None)
     """
 
     _method = KernelPca

@@ -15,7 +15,35 @@ ESTIMATORS = IncrementalPCA, IncrementalKernelPCA, Fisherfaces, ICDCA, CCIPCA
 
 
 def load(path: Location, *, version: int | None = None) -> Incremental:
-    """The published version of a model, or the one asked for, as a fitted estimator."""
+    """Load a model that `bigsub.fit` or an estimator's `save` wrote.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model's folder.
+    version : int, default=None
+        The version of the model. By default, it is the published one.
+
+    Returns
+    -------
+    estimator : IncrementalPCA, IncrementalKernelPCA, Fisherfaces, ICDCA or CCIPCA
+        A fitted estimator for the model's method. Training it further does not change the folder
+        until you call `save`.
+
+    Raises
+    ------
+    ValueError
+        If there is no such model or version, or it has learnt from images that `forget` has since
+        erased.
+
+    Examples
+    --------
+    >>> import bigsub
+    >>> from sklearn.datasets import load_digits
+    >>> bigsub.IncrementalPCA(10).fit(load_digits().images).save("model")
+    >>> bigsub.load("model").components_.shape
+    (10, 64)
+    """
     model = Model(path)
     kept = model.version(version)
     snapshot, method = kept.snapshot, method_of(kept.snapshot)

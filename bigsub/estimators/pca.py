@@ -38,32 +38,75 @@ def _block_rows(fitted: FittedState) -> int:
 
 
 class IncrementalPCA(Incremental):
-    """Principal components, learnt block by block, with a bound on their error.
+    """Principal component analysis that learns block by block, and bounds its own error.
 
-    It has the parameters and attributes of scikit-learn's class of this name. An image costs 5 to
-    15 times `n_components * d` operations, and memory does not grow with their number.
+    It can replace scikit-learn's class of the same name. The time for a row is proportional to
+    ``n_components * n_features``, and memory does not grow with the number of rows.
 
     Parameters
     ----------
-    n_components : By default, as many as the first call's rows and columns allow.
-    whiten : Scale each feature to unit variance.
-    copy : Has no effect. X is never written to.
-    batch_size : Rows in each update. By default it is planned.
-    center : "running" follows the mean exactly, "fixed" keeps the first block's, "none" uses 0.
-    spare : Extra components carried for accuracy. By default two thirds more, and at least 40.
-    half_life : A row's weight halves with each `half_life` rows that follow it.
+    n_components : int, default=None
+        The number of components. By default, it is the number of rows or of columns in the first
+        call, whichever is smaller.
+    whiten : bool, default=False
+        Whether `transform` scales each feature to unit variance.
+    copy : bool, default=True
+        Ignored, because `X` is never modified.
+    batch_size : int, default=None
+        The number of rows in each update. By default, bigsub chooses it.
+    center : {"running", "fixed", "none"}, default="running"
+        Subtract the mean of all rows, the mean of the first block, or nothing.
+    spare : int, default=None
+        The number of extra components that are kept while fitting, for accuracy. By default, it is
+        two thirds of `n_components`, and at least 40. For rows of up to 256 values, the default
+        keeps every component, so the result is exact.
+    half_life : float, default=None
+        Halve a row's weight for every `half_life` rows that follow it. By default, all rows have
+        the same weight.
 
     Attributes
     ----------
-    error_bound_ : True variance i lies between `explained_variance_[i] - error_bound_.rounding`
-        and `explained_variance_[i] + error_bound_.variance`. It also has `angles` and
+    components_ : ndarray of shape (n_components_, n_features)
+        The components, as orthonormal rows, with the largest variance first.
+    explained_variance_ : ndarray of shape (n_components_,)
+        The variance along each component.
+    explained_variance_ratio_ : ndarray of shape (n_components_,)
+        Each component's share of the total variance.
+    singular_values_ : ndarray of shape (n_components_,)
+        The singular values of the centred data.
+    mean_ : ndarray of shape (n_features,)
+        The mean that `transform` subtracts.
+    var_ : ndarray of shape (n_features,)
+        The variance of each column about `mean_`.
+    noise_variance_ : float
+        The average variance in the directions that the components leave out.
+    error_bound_ : ErrorBound
+        The certificate, which says how far the result can be from batch PCA. True variance i lies
+        between ``explained_variance_[i] - error_bound_.rounding`` and
+        ``explained_variance_[i] + error_bound_.variance``. It also has `angles`, in radians, and
         `reconstruction`.
+    batch_size_ : int
+        The usual number of rows in an update.
+    n_components_ : int
+        The number of components.
+    n_samples_seen_ : int
+        The number of rows given so far.
+    n_features_in_ : int
+        The number of values in a row, which for a grey image is height times width.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names. It exists only if `X` was a data frame with text headings.
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).normal(size=(100, 8, 8))
-    >>> IncrementalPCA(5).partial_fit(X[:50]).partial_fit(X[50:]).transform(X).shape
-    (100, 5)
+    >>> from sklearn.datasets import load_digits
+    >>> from bigsub import IncrementalPCA
+    >>> images = load_digits().images
+    >>> pca = IncrementalPCA(10).fit(images[:1000]).partial_fit(images[1000:])
+    >>> features = pca.transform(images)
+    >>> features.shape, pca.inverse_transform(features).shape
+    ((1797, 10), (1797, 64))
+    >>> print(f"{pca.explained_variance_ratio_.sum():.2f}")
+    0.74
     """
 
     _method, _counts_components = Pca, True
@@ -100,14 +143,42 @@ class IncrementalPCA(Incremental):
         self.half_life = half_life
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """The flat rows that have the features X."""
+        """Rebuild rows from their features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components_)
+            Features, as `transform` returns them.
+
+        Returns
+        -------
+        rows : ndarray of shape (n_samples, n_features)
+            The rebuilt rows. They are flat, even if the model was fitted on images.
+        """
         features = check_array(unmasked(X), dtype=[np.float64, np.float32])
         if self.whiten:
             features = features * np.sqrt(self.explained_variance_)
         return features @ self.components_ + self.mean_
 
     def merge(self, other: IncrementalPCA) -> Self:
-        """Add what `other` has learnt, as if its rows had followed this model's."""
+        """Add what another model has learnt, as if its rows had followed this model's.
+
+        Parameters
+        ----------
+        other : IncrementalPCA
+            A fitted model, which is not changed.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+
+        Raises
+        ------
+        ValueError
+            If the models differ in `n_features_in_`, `center` or `half_life`, or if `center` is
+            "fixed" and their means differ.
+        """
         mine, theirs = self._fitted(), other._fitted()
         width = mine.format.n_features
         recipe, spaces = _pca(mine).summarizer(width).recipe, (_space(mine), _space(theirs))
@@ -124,13 +195,26 @@ class IncrementalPCA(Incremental):
         )
 
     def get_covariance(self) -> np.ndarray:
-        """The (d, d) covariance of the probabilistic model: the components, plus even noise."""
+        """Estimate the covariance of the data, as probabilistic PCA does.
+
+        Returns
+        -------
+        covariance : ndarray of shape (n_features, n_features)
+            A matrix with `explained_variance_` along the components, and `noise_variance_` in every
+            other direction.
+        """
         signal = (self.explained_variance_ - self.noise_variance_).clip(0)
         covariance = (self.components_.T * signal) @ self.components_
         return covariance + self.noise_variance_ * np.eye(len(covariance))
 
     def get_precision(self) -> np.ndarray:
-        """The inverse of `get_covariance`."""
+        """Invert the covariance that `get_covariance` returns.
+
+        Returns
+        -------
+        precision : ndarray of shape (n_features, n_features)
+            The inverse, or the pseudo-inverse if the covariance is singular.
+        """
         return np.linalg.pinv(self.get_covariance(), hermitian=True)
 
     def _settings(self) -> dict[str, Any]:

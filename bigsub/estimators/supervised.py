@@ -76,7 +76,20 @@ class Supervised(ClassifierMixin, Incremental):
         return values if values.dtype == TEXT else np.sort(values)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The label of the nearest class mean. With no labels, the first row of the nearest set."""
+        """Give each row the label of the class whose mean features are nearest.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks. NaN, infinity and masked values are errors.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            The labels. If the model has only links and no labels, each entry is the number of the
+            first row in the nearest set.
+        """
         features, model = self._features(X), self._fitted().projection
         named = model.labels != UNLABELLED
         if not named.any():
@@ -85,7 +98,23 @@ class Supervised(ClassifierMixin, Incremental):
         return self._classes.values(model.labels[named])[nearest]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that `predict` names rightly."""
+        """Measure the accuracy of `predict`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks. NaN, infinity and masked values are errors.
+        y : array-like of shape (n_samples,)
+            The true labels. They are compared as text, so 3 matches "3".
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. By default, all are equal.
+
+        Returns
+        -------
+        accuracy : float
+            The share of rows that get the right label, from 0 to 1.
+        """
         named = as_labels(self.predict(X))
         return float(np.average(named == as_labels(_checked(y, len(named))), weights=sample_weight))
 

@@ -26,10 +26,37 @@ WAIT_SECONDS = 120.0
 
 @dataclass(frozen=True)
 class Compute:
-    """So many `workers` on this machine, or the cluster at `scheduler` or in `scheduler_file`.
+    """Where a command computes, and how much memory it may use.
 
-    `memory`, in bytes or as text such as "4GB", is the most that one machine may use. A cluster
-    may be without workers for `wait` seconds.
+    Give at most one of `workers`, `scheduler`, `scheduler_file` and `slurm`. The estimators do not
+    take this object; they use threads, or the active Dask client for data that is not in memory.
+
+    Parameters
+    ----------
+    workers : int, default=None
+        The number of workers on this machine. By default, there is one for each core.
+    scheduler : str, default=None
+        The address of a Dask scheduler. Its workers must be able to read the data and the model.
+    scheduler_file : str or path-like, default=None
+        The file in which a Dask scheduler has written its address.
+    memory : int or str, default=None
+        The limit for one machine, in bytes or as text such as "4GB". By default, it is 75% of what
+        the machine, container or Slurm job has. bigsub shrinks its blocks to fit, and refuses to
+        start if it cannot.
+    wait : float, default=120.0
+        How many seconds to wait while a cluster has no worker.
+    slurm : bigsub.execution.slurm.Slurm, default=None
+        Start the workers as Slurm jobs. It is normally set by a job file's ``[cluster]`` table; see
+        docs/clusters.md.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> np.save("digits.npy", load_digits().images)
+    >>> compute = bigsub.Compute(workers=2, memory="1GB")
+    >>> bigsub.fit("digits.npy", "model", n_components=10, compute=compute).n_samples
+    1797
     """
 
     workers: int | None = None

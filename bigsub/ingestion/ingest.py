@@ -25,10 +25,45 @@ def ingest(
     compute: Compute | None = None,
     progress: Progress = silent,
 ) -> Ingested:
-    """Add the images of folders, archives and array files to a store: all of them, or none.
+    """Add images to a store, and skip those that it already has.
 
-    `settle` is for a scheduled job's own sources, which may be empty: a file that has not been
-    still for so many seconds is left for the next call.
+    All the new images are added as one version or, if the call fails, none of them.
+
+    Parameters
+    ----------
+    sources : str or path-like, or a list of these
+        Folders of images, zip or tar archives, array files or tables. The formats are listed in
+        docs/data.md.
+    store : str or path-like
+        The store's folder. It is created if it does not exist.
+    reading : Reading, default=None
+        How to preprocess and label the images. By default, they become grey, and are labelled by
+        their folder or by an array of labels in the same file.
+    settle : float, default=None
+        For scheduled jobs: leave a file for the next call unless it has been unchanged for this
+        many seconds. The sources may then also be empty.
+    compute : Compute, default=None
+        Where to compute. By default, this machine's cores are used.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Ingested
+        Its main fields are `added`, `skipped` and `bad`, and the store's `n_images`, `n_labels`,
+        `image_shape` and `version` afterwards. See docs/json.md.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> result = bigsub.ingest("digits.npz", "store")
+    >>> result.added, result.n_labels, result.image_shape
+    (1797, 10, (8, 8))
+    >>> bigsub.ingest("digits.npz", "store").added
+    0
     """
     reading, compute, folder = reading or Reading(), compute or Compute(), resolve(store)
     locations = [sources] if isinstance(sources, str | os.PathLike | Place) else sources

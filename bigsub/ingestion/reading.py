@@ -15,7 +15,69 @@ from bigsub.storage.place import Place
 
 @dataclass(frozen=True)
 class Reading:
-    """The options of `bigsub ingest`, under the same names."""
+    """How `ingest` reads, preprocesses and labels its sources.
+
+    A store remembers its preprocessing, and applies it to later images. The manual has the details
+    in docs/data.md.
+
+    Parameters
+    ----------
+    size : str, int or (int, int), default=None
+        Scale each image to cover this size, and crop it around its centre. Give the height first,
+        as "112x92" or (112, 92), or one number for a square.
+    stretch : bool, default=False
+        Whether to distort images to `size` instead of cropping them.
+    color : bool, default=False
+        Whether to keep red, green and blue. Otherwise images become grey.
+    equalize : bool, default=False
+        Whether to equalise each image's histogram.
+    align : str or path-like, default=None
+        A table of each image's eye and mouth positions, by which it is aligned. The result is
+        112x92 unless you give `size`.
+    labels : str or path-like, default=None
+        Where the labels come from: "folder", "parent" (the folder above that), "filename" (the
+        start of the name), "none", a file of labels, or the name of an array in the same file. By
+        default, bigsub finds them from the folders, arrays or columns.
+    label_pattern : str, default=None
+        A regular expression whose first group is the label. It is matched against the file name, or
+        against the path if it contains "/".
+    label_column : str or int, default=None
+        The column of a table that holds the labels: a heading, a number from 1, or "last".
+    drop : sequence of str or int, default=()
+        Columns of a table to leave out, named as for `label_column`.
+    dataset : str, default=None
+        The name of the array of images, if a file has several.
+    axis : int, default=None
+        The axis of an array that counts the images. It is normally the first, or the last in a
+        MATLAB array of three or four axes.
+    shape : str or (int, int), default=None
+        The height and width of images that are stored as flat rows.
+    order : {"row", "column"}, default=None
+        The order of the pixels in a flat row. The default is "column" for MATLAB files, and
+        otherwise "row".
+    include : sequence of str, default=()
+        Take only the files whose name, path or folder matches one of these shell patterns.
+    exclude : sequence of str, default=()
+        Leave out the files that match one of these patterns. Both options ignore letter case.
+    skip_bad : bool, default=False
+        Whether to list unreadable images and continue, instead of stopping at the first.
+    readmit : bool, default=False
+        Whether to accept images that `forget` has erased from the store.
+    fill_missing : bool, default=False
+        Whether to read absent Zarr or HDF5 chunks as blank. Otherwise they are an error.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> np.save("rows.npy", X)
+    >>> np.save("labels.npy", y)
+    >>> reading = bigsub.Reading(shape=(8, 8), labels="labels.npy")
+    >>> result = bigsub.ingest("rows.npy", "store", reading)
+    >>> result.image_shape, result.n_labels
+    ((8, 8), 10)
+    """
 
     size: str | int | tuple[int, int] | None = None
     stretch: bool = False

@@ -36,9 +36,41 @@ def split(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Split:
-    """Copy `per_label` images of each person, or that `fraction` of them, to `train`.
+    """Copy a store's images at random into a training store and a test store.
 
-    The rest go to `test`. Every person has at least one image in `train`.
+    Give either `per_label` or `fraction`. Every person gets at least one training image.
+
+    Parameters
+    ----------
+    store : str or path-like
+        The store to copy from.
+    train : str or path-like
+        A new folder for the training images.
+    test : str or path-like
+        A new folder for the other images.
+    per_label : int, default=None
+        How many of each person's images go to `train`.
+    fraction : float, default=None
+        The share of each person's images that goes to `train`, between 0 and 1.
+    seed : int, default=0
+        The seed of the random choice.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Split
+        Its fields `n_train` and `n_test` count the images in each new store.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> _ = bigsub.ingest("digits.npz", "store")
+    >>> bigsub.split("store", "train", "test", per_label=100)
+    Split(n_train=1000, n_test=797)
     """
     if (per_label is None) == (fraction is None):
         raise InputError(

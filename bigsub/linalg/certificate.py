@@ -7,17 +7,47 @@ import numpy as np
 
 @dataclass(frozen=True)
 class ErrorBound:
-    """Bounds against exact batch PCA of the same rows, in the units of the reported variances."""
+    """The certificate of a PCA or kernel PCA model, which is its `error_bound_`.
 
-    #: True variance i is at most the reported one plus this ...
+    It says how far the model can be from batch PCA, the exact result for the same rows. Amounts are
+    in the units of `explained_variance_`, or of `eigenvalues_` for a kernel model.
+
+    Attributes
+    ----------
+    variance : float
+        Each true variance is at most the reported one plus this amount.
+    rounding : float
+        Each true variance is at least the reported one minus this amount. It is an estimate of the
+        rounding error, and not a proven bound.
+    angles : ndarray of shape (n_components_,)
+        The largest possible angle, in radians, between each component and the true one. π/2 means
+        that there is no guarantee. With landmarks, the comparison is with batch PCA on the same
+        landmarks.
+    reconstruction : float
+        The most variance that is lost when the training rows are rebuilt from the components.
+    missed : float
+        The part of `variance` and of `reconstruction` that is due to a kernel model's landmarks. It
+        is 0 for other models.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from bigsub import IncrementalPCA
+    >>> X = load_digits().data
+    >>> pca = IncrementalPCA(5, spare=5, batch_size=100).fit(X)
+    >>> bound = pca.error_bound_
+    >>> error = np.linalg.eigvalsh(np.cov(X.T))[::-1][:5] - pca.explained_variance_
+    >>> print(np.all((-bound.rounding <= error) & (error <= bound.variance)))
+    True
+    >>> bound.angles.shape
+    (5,)
+    """
+
     variance: float
-    #: ... and at least the reported one minus this.
     rounding: float
-    #: The largest angle, in radians, between each component and the true one. π/2 claims nothing.
     angles: np.ndarray
-    #: The most variance that reconstructing the training rows from the components can lose.
     reconstruction: float
-    #: The part of `variance` and of `reconstruction` that is due to a kernel model's landmarks.
     missed: float = 0.0
 
     def extended(self, count: int) -> "ErrorBound":

@@ -69,10 +69,59 @@ def forget(
     compute: Compute | None = None,
     progress: Progress = silent,
 ) -> Forgotten:
-    """Erase images from a store or a job's stores, and from all that was made from those.
+    """Permanently erase images from a store, its splits and the models that learnt from them.
 
-    `confirm` is shown what would go. If any place cannot be changed, the others still are, and an
-    `UnfinishedError` names it. The same call then goes on from there.
+    An image is erased if it matches any of `label`, `name`, `before` and `ingest`. The models are
+    refitted, and their versions that held the images are deleted. Sources, exports and backups are
+    not touched; docs/retraining.md lists what you must delete yourself.
+
+    Parameters
+    ----------
+    store : str or path-like
+        A store, or a job file, which stands for its store and its test store.
+    label : str or sequence of str, default=()
+        Erase the images with these labels.
+    name : str or sequence of str, default=()
+        Erase the images with these names in the store, or these file paths.
+    before : str or datetime, default=None
+        Erase the images that were ingested before a date, such as "2026-03-31", or longer ago than
+        an age, such as "90d".
+    ingest : int or sequence of int, default=()
+        Erase the images that these versions of the store added.
+    confirm : callable, optional
+        It is called first with a `Forgotten` that lists what would be erased, and must return True
+        for the call to continue. By default, nothing is asked.
+    compute : Compute, default=None
+        Where to refit. By default, it is where the job file says, or else on this machine.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Forgotten
+        Its main fields are `removed`, which counts an image once for each store that held it, and
+        `models`, the paths of the models that changed. See docs/json.md.
+
+    Raises
+    ------
+    ValueError
+        If a label or a name matches no image, or `confirm` returns False.
+    BigsubError
+        If a store or a model could not be changed. The others are still changed. Fix the problem
+        that the message names, and repeat the call.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> _ = bigsub.ingest("digits.npz", "store")
+    >>> _ = bigsub.fit("store", "model", n_components=10)
+    >>> bigsub.forget("store", label="7").removed
+    179
+    >>> bigsub.info("model").n_samples
+    1618
     """
     time = None if before is None else parse_time(before)
     choice = Choice(several(label), several(name), time, list(map(int, several(ingest))))

@@ -60,13 +60,64 @@ class Verified:
 
 
 def info(path: Location, *, version: int | None = None) -> StoreInfo | ModelInfo:
-    """Describe a store or a model."""
+    """Describe a store or a model, and list its versions.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The folder of a store or a model.
+    version : int, default=None
+        By default, it is a store's latest version, or a model's published one.
+
+    Returns
+    -------
+    result : StoreInfo or ModelInfo
+        Both have `kind` ("store" or "model"), `version`, `image_shape`, `bytes` and `history`. A
+        store also has `n_images` and `n_labels`, and a model has `method`, `settings`,
+        `n_components` and `n_samples`. See docs/json.md.
+
+    Examples
+    --------
+    >>> import bigsub
+    >>> from sklearn.datasets import load_digits
+    >>> bigsub.IncrementalPCA(10).fit(load_digits().images).save("model")
+    >>> result = bigsub.info("model")
+    >>> result.kind, result.method, result.n_samples, result.version
+    ('model', 'pca', 1797, 1)
+    """
     folder = resolve(path)
     return (_store_info if required_kind(folder) == "store" else _model_info)(folder, version)
 
 
 def verify(path: Location, *, progress: Progress = silent) -> Verified:
-    """Read all that a store or a model refers to, and check it against its checksums."""
+    """Read a whole store or model, and check it against its checksums.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The folder of a store or a model.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Verified
+        Its fields are `kind` ("store" or "model"), `n_groups` (the Zarr groups checked) and `bytes`
+        (the size on disk).
+
+    Raises
+    ------
+    BigsubError
+        If anything is missing or damaged. The message names it.
+
+    Examples
+    --------
+    >>> import bigsub
+    >>> from sklearn.datasets import load_digits
+    >>> bigsub.IncrementalPCA(10).fit(load_digits().images).save("model")
+    >>> bigsub.verify("model").kind
+    'model'
+    """
     folder = resolve(path)
     kind = required_kind(folder)
     verify_records(folder)

@@ -26,7 +26,39 @@ def draw(
     version: int | None = None,
     overwrite: bool = False,
 ) -> Drawn:
-    """Save the mean face and the first `count` component faces as a PNG or JPEG."""
+    """Save one picture of a model's mean face and its first components.
+
+    Parameters
+    ----------
+    model : str or path-like
+        The model's folder.
+    out : str or path-like
+        The .png, .jpg or .jpeg file to write.
+    count : int, default=23
+        The largest number of components to draw.
+    version : int, default=None
+        The version of the model. By default, it is the published one.
+    overwrite : bool, default=False
+        Whether to replace `out` if it exists.
+
+    Returns
+    -------
+    result : Drawn
+        Its fields are `out`, `version` and `n_components` (the number drawn).
+
+    Raises
+    ------
+    ValueError
+        If the model is a kernel model, or was fitted on flat rows.
+
+    Examples
+    --------
+    >>> import bigsub
+    >>> from sklearn.datasets import load_digits
+    >>> bigsub.IncrementalPCA(10).fit(load_digits().images).save("model")
+    >>> bigsub.draw("model", "components.png", count=5)
+    Drawn(out='components.png', n_components=5, version=1)
+    """
     check_count("count", count)
     path = check_output(out, (".png", ".jpg", ".jpeg"), overwrite)
     published = Published.open(model, version).shown()

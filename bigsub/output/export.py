@@ -32,7 +32,43 @@ def export(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Exported:
-    """Write a store to .zarr, .h5, .npz, .npy or .csv, or a model to .h5 or .npz."""
+    """Write a store or a model as plain arrays, which you can use without bigsub.
+
+    A store is written as `images`, `labels` and `names`. A linear model has `mean` and
+    `components`, and its features are ``(rows - mean) @ components.T``. For kernel models, see
+    docs/data.md.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The folder of a store or a model.
+    out : str or path-like
+        The file to write: .h5 or .npz, or for a store also .zarr, .csv or .npy. A .npy file holds
+        only the images.
+    version : int, default=None
+        By default, it is a store's latest version, or a model's published one.
+    overwrite : bool, default=False
+        Whether to replace `out` if it exists.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Exported
+        Its fields are `kind` ("store" or "model"), `out` and `version`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bigsub
+    >>> from sklearn.datasets import load_digits
+    >>> bigsub.IncrementalPCA(10).fit(load_digits().images).save("model")
+    >>> bigsub.export("model", "pca.npz")
+    Exported(kind='model', out='pca.npz', version=1)
+    >>> with np.load("pca.npz") as arrays:
+    ...     print(arrays["mean"].shape, arrays["components"].shape)
+    (64,) (10, 64)
+    """
     if kind_of(resolve(path)) == "model":
         model = Published.open(path, version).shown()
         target = check_output(out, (".h5", ".hdf5", ".npz"), overwrite, model.inputs)

@@ -52,7 +52,48 @@ def report(
     compute: Compute | None = None,
     progress: Progress = silent,
 ) -> Reported:
-    """`faces` is the most reconstructions, and the most mistakes, that are shown as photographs."""
+    """Write a self-contained web page about a model.
+
+    It shows the components, their variances, reconstructions, a scatter plot of the features, and
+    the changes between versions.
+
+    Parameters
+    ----------
+    model : str or path-like
+        The model's folder.
+    out : str or path-like
+        The .html file to write.
+    test : str, path-like or Data, default=None
+        Labelled images that the model was not fitted on. They add the accuracy and the worst
+        mistakes to the page.
+    faces : int, default=8
+        The largest number of mistakes to show as photographs, from 0 to 100. It also limits the
+        reconstructions, of which there are at most 6. With 0, the page has no photographs.
+    version : int, default=None
+        The version of the model. By default, it is the published one.
+    overwrite : bool, default=False
+        Whether to replace `out` if it exists.
+    compute : Compute, default=None
+        Where to compute. By default, this machine's cores are used.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Reported
+        Its fields are `out`, `version` and `n_photographs` (the number embedded in the page).
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> _ = bigsub.ingest("digits.npz", "store")
+    >>> _ = bigsub.fit("store", "model", n_components=10)
+    >>> bigsub.report("model", "report.html", faces=0)
+    Reported(out='report.html', version=1, n_photographs=0)
+    """
     check_count("faces", faces, least=0, most=MOST_FACES)
     path, opened = check_output(out, (".html", ".htm"), overwrite), Model(model)
     published = Published.of(opened, version).shown()

@@ -30,7 +30,41 @@ def transform(
     compute: Compute | None = None,
     progress: Progress = silent,
 ) -> Transformed:
-    """Write the features of `data`, with their names and labels, to .zarr, .h5, .npy or .csv."""
+    """Compute the features of some images, and write them to a file block by block.
+
+    Parameters
+    ----------
+    model : str or path-like
+        The model's folder.
+    data : str, path-like or Data
+        The images: a store, a Zarr array, an HDF5 file or a .npy file.
+    out : str or path-like
+        The file to write. A .zarr, .h5, .npz or .csv file gets the `features`, of shape
+        (n_images, n_components), with the `names` and `labels`. A .npy file gets only the features.
+    version : int, default=None
+        The version of the model. By default, it is the published one.
+    overwrite : bool, default=False
+        Whether to replace `out` if it exists.
+    compute : Compute, default=None
+        Where to compute. By default, this machine's cores are used.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Transformed
+        Its fields are `out`, `n_images`, `n_components` and `version`.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> np.save("digits.npy", load_digits().images)
+    >>> _ = bigsub.fit("digits.npy", "model", n_components=10)
+    >>> _ = bigsub.transform("model", "digits.npy", "features.npy")
+    >>> np.load("features.npy").shape
+    (1797, 10)
+    """
     published = Published.open(model, version)
     opened = published.open_data(data)
     path = check_output(out, WRITERS, overwrite, [*published.inputs, *opened.inputs])

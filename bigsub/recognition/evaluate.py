@@ -55,7 +55,68 @@ def evaluate(
     compute: Compute | None = None,
     progress: Progress = silent,
 ) -> Evaluated | Verification:
-    """How often the labelled images of `data` are named correctly, or its `pairs` told apart."""
+    """Measure how often a model names labelled images correctly.
+
+    An image is never matched with itself or with an exact copy. Images that have no label, and
+    images of strangers (people who are not in the gallery), do not count towards the accuracy.
+
+    Parameters
+    ----------
+    model : str or path-like
+        The model's folder.
+    data : str, path-like or Data
+        The test images, with their labels.
+    gallery : str, path-like or Data, default=None
+        The labelled images to compare with. By default, they are those that the model's version was
+        fitted on.
+    classifier : {"neighbor", "mean"}, default=None
+        Compare with each gallery image, or with each person's mean. The default is the choice that
+        was kept with the version's threshold, or else "neighbor".
+    metric : {"euclidean", "cosine"}, default=None
+        The distance between features. The default is the choice that was kept with the version's
+        threshold, or else "euclidean".
+    top : int, default=10
+        The highest rank to measure in `rank_accuracy`.
+    threshold : float, default=None
+        The largest distance that counts as a match. By default, it is the one that `evaluate` kept
+        with the version, if any. Infinity turns it off.
+    false_accept : float, default=None
+        Instead of using `threshold`, find the one that lets in this share of the strangers' images.
+        With `pairs`, it is the share of pairs of different people.
+    keep_threshold : bool, default=False
+        Whether to save the threshold that `false_accept` finds, with the classifier and the metric,
+        as the defaults of the model's version.
+    pairs : str or path-like, default=None
+        A file that lists pairs of images in `data`; see docs/recognition.md. The call then measures
+        how well the model tells whether two images show the same person. It cannot be combined with
+        `gallery`, `classifier`, `threshold` or `keep_threshold`.
+    version : int, default=None
+        The version of the model. By default, it is the published one.
+    compute : Compute, default=None
+        Where to compute. By default, this machine's cores are used.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Evaluated or Verification
+        The main fields are `accuracy`, `n_correct`, `n_images` (those scored) and `rank_accuracy`,
+        whose entry k - 1 is the share with the right person among the nearest k. With `pairs`, they
+        are `accuracy`, `auc`, `equal_error_rate` and `threshold`. See docs/json.md.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> _ = bigsub.ingest("digits.npz", "store")
+    >>> _ = bigsub.split("store", "train", "test", per_label=100)
+    >>> _ = bigsub.fit("train", "model", n_components=20)
+    >>> result = bigsub.evaluate("model", "test")
+    >>> result.n_images, result.accuracy > 0.95
+    (797, True)
+    """
     check_count("top", top)
     check_share("false_accept", false_accept)
     if keep_threshold and (false_accept is None or pairs is not None):

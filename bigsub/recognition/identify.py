@@ -107,7 +107,62 @@ def identify(
     compute: Compute | None = None,
     progress: Progress = silent,
 ) -> Identified:
-    """The `top` nearest people within `threshold` for each image."""
+    """Name the people in the gallery who are nearest to each image.
+
+    For repeated calls, `Recognizer` is faster, because it keeps the gallery in memory.
+
+    Parameters
+    ----------
+    model : str or path-like
+        The model's folder.
+    images : path, bytes, Pillow image or array, or a list of these
+        One image or several. A path names an image file or a folder of them, and bytes are the
+        content of a file. An array has shape (height, width) for one grey image, or
+        (n_images, height, width) or (n_images, n_features) for several. Images get the same
+        preprocessing as the model's training images.
+    top : int, default=1
+        The number of different people to name for each image.
+    threshold : float, default=None
+        The largest distance that counts as a match. By default, it is the one that `evaluate` kept
+        with the version, if any. Infinity turns it off.
+    gallery : str, path-like or Data, default=None
+        The labelled images to compare with. By default, they are those that the model's version was
+        fitted on.
+    classifier : {"neighbor", "mean"}, default=None
+        Compare with each gallery image, or with each person's mean. The default is the choice that
+        was kept with the version's threshold, or else "neighbor".
+    metric : {"euclidean", "cosine"}, default=None
+        The distance between features. The default is the choice that was kept with the version's
+        threshold, or else "euclidean".
+    align : str or path-like, default=None
+        A table of each image's eye and mouth positions, if the model's images were aligned.
+    version : int, default=None
+        The version of the model. By default, it is the published one.
+    compute : Compute, default=None
+        Where to compute. By default, this machine's cores are used.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Identified
+        A sequence with an item for each image. An item has `image` (its name), `not_a_face` and
+        `matches`, which is nearest first, and empty for a stranger. Each match has a `label`, a
+        `distance` and the `name` of that person's nearest image. The result also has the `version`
+        and the `threshold` that were used. See docs/json.md.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> _ = bigsub.ingest("digits.npz", "store")
+    >>> _ = bigsub.fit(bigsub.Data("store", rows=":1000"), "model", n_components=20)
+    >>> result = bigsub.identify("model", digits.images[1000:1003])
+    >>> [found.matches[0].label for found in result]
+    ['1', '4', '0']
+    """
     published = Published.of(opened := Model(model), version)
     if threshold is None:
         opened.note_lost_threshold(published.version)

@@ -50,10 +50,55 @@ class _Held:
 
 
 class Recognizer:
-    """Names faces from memory, for any number of threads.
+    """Name faces in a long-running program, with the model and the gallery in memory.
 
-    Each call answers from one version: the one published at the time, unless `version` fixes it.
-    The gallery is that version's training images, or the latest state of `gallery`.
+    It is thread-safe. Each call checks for a newly published version or a forgotten person, and
+    answers from a single version.
+
+    Parameters
+    ----------
+    model : str or path-like
+        The model's folder.
+    gallery : str, path-like or Data, default=None
+        The labelled images to compare with. If this is a store, images that are ingested later are
+        included. By default, they are those that the model's version was fitted on.
+    threshold : float, default=None
+        The largest distance that counts as a match. By default, it is the one that `evaluate` kept
+        with the version, if any. Infinity turns it off.
+    classifier : {"neighbor", "mean"}, default=None
+        Compare with each gallery image, or with each person's mean. The default is the choice that
+        was kept with the version's threshold, or else "neighbor".
+    metric : {"euclidean", "cosine"}, default=None
+        The distance between features. The default is the choice that was kept with the version's
+        threshold, or else "euclidean".
+    version : int, default=None
+        Stay on this version of the model. By default, follow the published one.
+    compute : Compute, default=None
+        Where to compute the gallery's features. By default, this machine's cores are used.
+
+    Attributes
+    ----------
+    version : int
+        The version of the model that is in use.
+
+    Examples
+    --------
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> _ = bigsub.ingest("digits.npz", "store")
+    >>> _ = bigsub.fit(bigsub.Data("store", rows=":1000"), "model", n_components=20)
+    >>> recognizer = bigsub.Recognizer("model")
+    >>> image = digits.images[1000]
+    >>> recognizer.identify(image)[0].matches[0].label
+    '1'
+    >>> recognizer.enroll(image, "new")
+    >>> recognizer.identify(image)[0].matches[0].label
+    'new'
+    >>> recognizer.unenroll("new")
+    >>> recognizer.identify(image)[0].matches[0].label
+    '1'
     """
 
     def __init__(
@@ -77,6 +122,7 @@ class Recognizer:
 
     @property
     def version(self) -> int:
+        """The version of the model that is in use."""
         return self._current().published.version.number
 
     def identify(
@@ -87,13 +133,49 @@ class Recognizer:
         threshold: float | None = None,
         align: Location | None = None,
     ) -> Identified:
-        """Of one image or several: paths, the bytes of files, Pillow images or arrays."""
+        """Name the people in the gallery who are nearest to each image.
+
+        Parameters
+        ----------
+        images : path, bytes, Pillow image or array, or a list of these
+            One image or several. A path names an image file or a folder of them, and bytes are the
+            content of a file. An array has shape (height, width) for one grey image, or
+            (n_images, height, width) or (n_images, n_features) for several. Images get the same
+            preprocessing as the model's training images.
+        top : int, default=1
+            The number of different people to name for each image.
+        threshold : float, default=None
+            The largest distance that counts as a match. By default, it is the recognizer's own.
+            Infinity turns it off.
+        align : str or path-like, default=None
+            A table of each image's eye and mouth positions, if the model's images were aligned.
+
+        Returns
+        -------
+        result : Identified
+            A sequence with an item for each image. An item has `image` (its name), `not_a_face` and
+            `matches`, which is nearest first, and empty for a stranger. Each match has a `label`, a
+            `distance` and the `name` of that person's nearest image. The result also has the
+            `version` and the `threshold` that were used. See docs/json.md.
+        """
         identifier = self._current()
         probes = as_probes(images, identifier.published.format, align)
         return identifier.identify(probes, top, self._threshold if threshold is None else threshold)
 
     def enroll(self, images: Any, label: Any, *, align: Location | None = None) -> None:
-        """Add images of one person to the gallery, for as long as this object lives."""
+        """Add images of one person to this object's gallery, without refitting.
+
+        They stay when the model's version changes, but are not saved to disk.
+
+        Parameters
+        ----------
+        images : path, bytes, Pillow image or array, or a list of these
+            One image or several, as for `identify`.
+        label : str or int
+            The person, who may be in the gallery already. It is kept as text.
+        align : str or path-like, default=None
+            A table of each image's eye and mouth positions, if the model's images were aligned.
+        """
         if np.ndim(label):
             raise InputError("Enroll one person at a time, with one label.")
         [text], stored = as_labels([label]), self._current().published.format
@@ -106,7 +188,13 @@ class Recognizer:
             self._enrolled += (added,)
 
     def unenroll(self, label: Any) -> None:
-        """Undo `enroll`."""
+        """Remove the images that `enroll` added for a person. The gallery's own images stay.
+
+        Parameters
+        ----------
+        label : str or int
+            The person. If nothing was enrolled with this label, nothing changes.
+        """
         [text] = as_labels([label])
         with self._lock:
             self._enrolled = tuple(e for e in self._enrolled if e.labels[0] != text)

@@ -43,7 +43,32 @@ class Demonstrated:
 
 
 def demo(directory: Location = "bigsub-demo", *, compute: Compute | None = None) -> Demonstrated:
-    """Render synthetic faces, fit half of them, catch up with the rest, and draw the result."""
+    """Try bigsub on synthetic faces, with no download.
+
+    It makes pictures of 60 synthetic people, ingests and fits them in two steps, measures the
+    accuracy, and writes a picture of the components and a report.
+
+    Parameters
+    ----------
+    directory : str or path-like, default="bigsub-demo"
+        The folder in which to write `faces`, `store`, `test`, `model`, `eigenfaces.png` and
+        `report.html`. Those of an earlier demo are replaced.
+    compute : Compute, default=None
+        Where to ingest and fit. By default, this machine's cores are used.
+
+    Returns
+    -------
+    result : Demonstrated
+        Its main fields are the final `accuracy`, and the paths `picture` and `report`. See
+        docs/json.md.
+
+    Examples
+    --------
+    >>> import bigsub
+    >>> result = bigsub.demo()
+    >>> result.n_people, result.report
+    (60, 'bigsub-demo/report.html')
+    """
     root = _fresh(Path(str(directory)).expanduser())
     _write_faces(root / "faces")
     test = ingest(root / "faces/held-out", root / "test", compute=compute)

@@ -47,7 +47,46 @@ class Ran(Outcome):
 
 
 def run(job: Location, *, progress: Progress = silent) -> Ran:
-    """Carry out a job file. It is safe to run again at any time, also after a kill."""
+    """Carry out a job file: ingest new images, update the model, and publish it if it passes.
+
+    The checks that it must pass are called the gate. A failed gate raises no error, so look at the
+    result's `status`. The call also deletes old versions, and writes the result to the job's
+    metrics file. It is safe to repeat at any time, even after a kill.
+
+    Parameters
+    ----------
+    job : str or path-like
+        A TOML file with the keys `store` and `model`, and optionally those that docs/retraining.md
+        lists. Paths in it are relative to its folder.
+    progress : callable, optional
+        It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
+
+    Returns
+    -------
+    result : Ran
+        Its main fields are `status` ("published", "unchanged" or "gate_failed"), `failures`,
+        `added`, `version` and `accuracy`. See docs/json.md.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import bigsub, numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> np.savez("digits.npz", images=digits.images, labels=digits.target)
+    >>> _ = Path("job.toml").write_text('''
+    ... sources = ["digits.npz"]
+    ... store = "store"
+    ... model = "model"
+    ... settle_seconds = 0
+    ... fit.n_components = 10
+    ... ''')
+    >>> result = bigsub.run("job.toml")
+    >>> result.status, result.added, result.version
+    ('published', 1797, 1)
+    >>> bigsub.run("job.toml").status
+    'unchanged'
+    """
     started, settings = time.monotonic(), read_job(job)
     _check(settings, job)
     try:
