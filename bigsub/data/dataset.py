@@ -55,6 +55,10 @@ class Dataset(ABC):
         """The Dask array that must be computed to give the rows, if there is one."""
         return None
 
+    def sparse(self) -> Any:
+        """The rows as a CSR matrix, if they are held as one, and are finite and mostly zeros."""
+        return None
+
     def holding(self, array: Any) -> Self:
         """With `array` in the place of `graph`."""
         return self
@@ -94,11 +98,14 @@ class Dataset(ABC):
         positions = IdSet.joining(zip(starts, (starts + length).clip(max=len(self)), strict=True))
         return self.select(self.ids.at(positions))
 
+    def unchecked_blocks(self, rows: int) -> Iterator[np.ndarray]:
+        return reblock(self.slabs(), rows)
+
     def blocks(self, rows: int) -> Iterator[np.ndarray]:
         """All rows, `rows` at a time, checked to be finite."""
         done = 0
-        for block in reblock(self.slabs(), rows):
-            if block.dtype.kind == "f" and not _is_finite(block):
+        for block in self.unchecked_blocks(rows):
+            if not is_finite(block):
                 row = done + int(np.argmin(np.isfinite(block).all(axis=1)))
                 raise InputError(
                     f"Row {self.row_number(row)} contains NaN, infinity or a masked value. "
@@ -139,8 +146,12 @@ def unmasked(values: Any) -> Any:
     return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
 
 
-def _is_finite(block: np.ndarray) -> bool:
+def is_finite(block: np.ndarray) -> bool:
+    if block.dtype.kind != "f":
+        return True
     if block.dtype == np.float16:
         # NumPy is slow on this type. NaN and infinity have all bits of the exponent set.
         return bool((block.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00)
-    return bool(np.isfinite(block).all())
+    # A sum of squares is twice as quick to find, and seldom overflows.
+    is_summable = block.flags.c_contiguous and math.isfinite(np.vdot(block, block))
+    return is_summable or bool(np.isfinite(block).all())

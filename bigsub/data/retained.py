@@ -52,7 +52,9 @@ class Lost(Dataset):
 
 def retain(data: Dataset, new: IdSet) -> Dataset:
     """`data`, safe from a caller who changes the array that held the `new` rows."""
-    if isinstance(data, StoreRows) and len(data):
+    if not len(data):
+        return Lost(data.format, data.ids, "")
+    if isinstance(data, StoreRows):
         return data
     if isinstance(data, Joined) and len(data.parts) > MOST_COPIES:
         new = data.ids

@@ -69,6 +69,12 @@ class Renumbered(View):
     def of(cls, data: Dataset, first_id: int) -> Renumbered:
         return cls(data, data.format, IdSet.span(first_id, first_id + len(data)))
 
+    def sparse(self) -> Any:
+        return self.inner.sparse()
+
+    def unchecked_blocks(self, rows: int) -> Iterator[np.ndarray]:
+        return self.inner.unchecked_blocks(rows)
+
     def select(self, ids: IdSet) -> Renumbered:
         inner = self.inner.select(self.inner.ids.at(self.ids.positions(ids)))
         return replace(self, inner=inner, ids=ids)

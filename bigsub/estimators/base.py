@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections import deque
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from itertools import chain
+from dataclasses import replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -17,62 +15,32 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bigsub.data.arrays.array_data import ArrayData
-from bigsub.data.dataset import Dataset
+from bigsub.data.dataset import Dataset, is_finite
 from bigsub.data.links import Links
-from bigsub.data.retained import Copy, retain
+from bigsub.data.retained import Copy
 from bigsub.data.store import Store
-from bigsub.data.views import Joined, Renumbered
+from bigsub.data.views import Renumbered
 from bigsub.errors import InputError, check_count
-from bigsub.estimators.inputs import as_dataset
+from bigsub.estimators.fitted import FittedState
+from bigsub.estimators.inputs import as_dataset, is_plain
 from bigsub.execution.compute import ambient_runner
 from bigsub.messages import note
 from bigsub.methods.features import project
-from bigsub.methods.method import FitContext, Method, settings_of, storable
+from bigsub.methods.method import Method, settings_of, storable
 from bigsub.methods.projection import Projection
 from bigsub.storage.dependents import record_dependent
-from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.locations import resolve
 from bigsub.storage.log import kind_of
 from bigsub.storage.manifest import check_not_forgotten
 from bigsub.storage.model import Model
-from bigsub.storage.pin import Pin
 from bigsub.storage.place import Location
 from bigsub.storage.versions import Snapshot
-from bigsub.training.loop import learn
 
 #: The settings that scikit-learn has another name for, and those that `partial_fit` may change.
 PARAMETERS = {"block_size": "batch_size"}
 CHANGEABLE = ("block_size", "whiten")
-
-
-@dataclass
-class FittedState:
-    """A state, and the model that follows from it, which is worked out only when it is needed."""
-
-    method: Method[Any]
-    format: ImageFormat
-    state: Any
-    #: Where the data lies, if it all came from one store.
-    pin: Pin | None
-    #: The rows that the state may have to read again.
-    retained: Dataset
-    previous: Projection | None = None
-    #: Stores that it has learnt from, other than as `pin` says. `forget` must know of those too.
-    origins: tuple[Pin, ...] = ()
-
-    @property
-    def pins(self) -> tuple[Pin, ...]:
-        return (self.pin, *self.origins) if self.pin else self.origins
-
-    @property
-    def latest(self) -> Projection | None:
-        """The last model that was worked out."""
-        return vars(self).get("projection", self.previous)
-
-    @cached_property
-    def projection(self) -> Any:
-        with ambient_runner(None) as runner:
-            return self.method.finish(self.state, FitContext(self.retained, runner), self.previous)
+#: Fewer values are transformed in less time than it takes to plan tasks for them.
+FEW_VALUES = 1 << 19
 
 
 def fitted_attribute(read: Callable[[FittedState], Any]) -> Any:
@@ -86,12 +54,17 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     _method: type[Method[Any]]
     #: Whether `n_components=None` stands for as many as the first rows allow.
     _counts_components = False
+    #: Whether `partial_fit` may hold small batches back, and learn them together.
+    _gathers_batches = False
     _fitted_state: FittedState | None = None
     n_components: int | None = None
 
     n_components_ = fitted_attribute(lambda fitted: fitted.projection.n_components)
-    n_samples_seen_ = fitted_attribute(lambda fitted: len(fitted.state.ids))
     _n_features_out = n_components_
+
+    @property
+    def n_samples_seen_(self) -> int:
+        return len(self._given().ids)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from `X`, and discard anything that was learnt before.
@@ -239,13 +212,23 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             self.feature_names_in_ = np.array(extras["feature_names"], object)
         return self
 
-    def _fitted(self) -> FittedState:
-        check_is_fitted(self)
+    def _given(self) -> FittedState:
+        if self._fitted_state is None:
+            check_is_fitted(self)
         assert self._fitted_state is not None
         return self._fitted_state
 
+    def _fitted(self) -> FittedState:
+        if (fitted := self._given()).waiting:
+            self._fitted_state = fitted = fitted.caught_up()
+        return fitted
+
+    def _needs_no_names(self, X: Any) -> bool:
+        return type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
+
     def _known_rows(self, X: Any) -> Dataset:
-        validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        if not self._needs_no_names(X):
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         data = as_dataset(X, self)
         if data.format.n_features != self.n_features_in_:
             raise InputError(
@@ -255,14 +238,22 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return data
 
     def _features(self, X: Any) -> np.ndarray:
-        projection, data = self._projection().given(self._fitted().retained), self._known_rows(X)
+        projection = self._projection().given(self._fitted().retained)
+        if self._needs_no_names(X) and is_plain(X) and X.size < FEW_VALUES:
+            rows = X.reshape(len(X), -1)
+            if rows.shape[1] == self.n_features_in_ and is_finite(rows):
+                return projection.apply(rows).astype(_feature_type(X.dtype), copy=False)
+        data = self._known_rows(X)
+        dtype = _feature_type(np.dtype(data.format.dtype))
+        features, done = np.empty((len(data), projection.n_components), dtype), 0
         with ambient_runner(data) as runner:
-            runs = [run.values for run in project(projection, data, runner)]
-        return np.concatenate(runs, dtype="f4" if data.format.dtype == "float32" else "f8")
+            for run in project(projection, data, runner):
+                features[done : (done := done + len(run.values))] = run.values
+        return features
 
     def _new_rows(self, X: Any, earlier: FittedState | None) -> Dataset:
         if earlier:
-            return Renumbered.of(self._known_rows(X), earlier.state.ids.stop)
+            return Renumbered.of(self._known_rows(X), earlier.ids.stop)
         data = as_dataset(X, self)
         return data.with_scale() if isinstance(data, ArrayData) else data
 
@@ -271,25 +262,29 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     ) -> Self:
         """Learn `new`, the rows of X."""
         method = self._configured(new, earlier.method if earlier else None)
-        data = Joined.of(earlier.retained, new) if earlier else new
-        state: Any = earlier and earlier.state
-        with ambient_runner(data) as runner:
-            states = learn(method, state, FitContext(data, runner, links=links))
-            [state] = deque(chain([state], states), maxlen=1)
-        retained = retain(data.select(data.ids & method.rereads(state)), new.ids)
         pin = X.pin(X.rows.ids) if isinstance(X, Store) else None
-        if earlier:
-            origins = (*earlier.pins, pin) if pin else earlier.pins
-            fitted = FittedState(method, earlier.format, state, None, retained)
-            return self._restore(replace(fitted, previous=earlier.latest, origins=origins), {})
-        validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
-        return self._restore(FittedState(method, new.format, state, pin, retained), {})
+        if not earlier:
+            fitted = FittedState.of(method, new, links, pin)
+            if not self._needs_no_names(X):
+                validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
+            return self._restore(fitted, {})
+        # A block size asks for the paper's update, block by block.
+        gathers = self._gathers_batches and getattr(self, "batch_size", None) is None
+        is_in_memory = len(new) and not new.is_portable and not hasattr(X, "nnz")
+        if gathers and is_in_memory and method == earlier.method and links is None and not pin:
+            return self._restore(earlier.with_rows_waiting(new), {})
+        fitted = earlier.with_rows(method, new, links)
+        return self._restore(fitted.changed(origins=(*fitted.pins, pin)) if pin else fitted, {})
 
     def _warn_if_short(self) -> Self:
         if self.n_components is not None and (rank := self._projection().rank) < self.n_components:
             message = f"The data has only {rank} components, not {self.n_components}."
             warnings.warn(message, stacklevel=3)
         return self
+
+
+def _feature_type(dtype: np.dtype) -> type:
+    return np.float32 if dtype.type is np.float32 else np.float64
 
 
 @cache

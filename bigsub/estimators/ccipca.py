@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bigsub.estimators.base import FittedState, Incremental, fitted_attribute
+from bigsub.estimators.base import Incremental, fitted_attribute
+from bigsub.estimators.fitted import FittedState
 from bigsub.methods.ccipca import Ccipca
 
 

@@ -1,6 +1,5 @@
 """`bigsub.Fisherfaces` and `bigsub.ICDCA`."""
 
-from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -366,9 +365,7 @@ class ICDCA(Supervised):
             fitted.state, old, self._classes.texts([None] * len(old) if y is None else y, len(old))
         )
         state = replaced(cast(Icdca, fitted.method), fitted.state, positions, old, new)
-        self._fitted_state = replace(
-            fitted, state=state, pin=None, previous=fitted.latest, origins=fitted.pins
-        )
+        self._fitted_state = fitted.changed(state=state)
         return self
 
 

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
@@ -16,7 +17,7 @@ from bigsub.errors import InputError
 def as_dataset(X: Any, estimator: BaseEstimator) -> Dataset:
     if isinstance(X, Store):
         return X.rows
-    array = _lazy(X)
+    array = X if is_plain(X) else _lazy(X)
     if array is None:
         array = check_array(
             unmasked(X),
@@ -31,6 +32,11 @@ def as_dataset(X: Any, estimator: BaseEstimator) -> Dataset:
             f"{array.shape}."
         )
     return ArrayData.of(array)
+
+
+def is_plain(X: Any) -> bool:
+    """Whether scikit-learn's checks, which take longer than a small job, would pass it as it is."""
+    return type(X) is np.ndarray and X.ndim > 1 and X.size > 0 and X.dtype.kind in "buif"
 
 
 def _lazy(X: Any) -> Any:

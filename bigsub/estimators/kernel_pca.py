@@ -4,7 +4,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from bigsub.estimators.base import FittedState, Incremental, fitted_attribute
+from bigsub.estimators.base import Incremental, fitted_attribute
+from bigsub.estimators.fitted import FittedState
 from bigsub.linalg.eigenspace import Center
 from bigsub.methods.kpca.method import KernelPca
 from bigsub.methods.method import Method

@@ -1,9 +1,10 @@
 """`bigsub.load`."""
 
 from bigsub.data.retained import retained_rows
-from bigsub.estimators.base import FittedState, Incremental
+from bigsub.estimators.base import Incremental
 from bigsub.estimators.ccipca import CCIPCA
 from bigsub.estimators.discriminants import ICDCA, Fisherfaces
+from bigsub.estimators.fitted import FittedState
 from bigsub.estimators.kernel_pca import IncrementalKernelPCA
 from bigsub.estimators.pca import IncrementalPCA
 from bigsub.methods.registry import method_of

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_array
 
 from bigsub.data.dataset import unmasked
 from bigsub.errors import InputError
-from bigsub.estimators.base import FittedState, Incremental, fitted_attribute
+from bigsub.estimators.base import Incremental, fitted_attribute
+from bigsub.estimators.fitted import FittedState
 from bigsub.linalg.eigenspace import Center, Eigenspace, merge
 from bigsub.methods.pca.eigenfaces import Eigenfaces
 from bigsub.methods.pca.fold import Fold
@@ -109,7 +110,7 @@ class IncrementalPCA(Incremental):
     0.74
     """
 
-    _method, _counts_components = Pca, True
+    _method, _counts_components, _gathers_batches = Pca, True, True
 
     components_ = fitted_attribute(lambda fitted: fitted.projection.components)
     mean_ = fitted_attribute(lambda fitted: fitted.projection.mean)
@@ -190,9 +191,7 @@ class IncrementalPCA(Incremental):
             raise InputError('These models are fixed on different means. Use center="running".')
         space = merge(*spaces, recipe)
         state = PcaState(Fold.of(space, IdSet.span(0, space.count)))
-        return self._restore(
-            replace(mine, state=state, pin=None, origins=(*mine.pins, *theirs.pins)), {}
-        )
+        return self._restore(mine.changed(state=state, origins=(*mine.pins, *theirs.pins)), {})
 
     def get_covariance(self) -> np.ndarray:
         """Estimate the covariance of the data, as probabilistic PCA does.
@@ -224,4 +223,5 @@ class IncrementalPCA(Incremental):
         return replace(_pca(self._fitted()), whiten=bool(self.whiten))
 
     def _projection(self) -> Eigenfaces:
-        return replace(self._fitted().projection, whiten=bool(self.whiten))
+        model: Eigenfaces = self._fitted().projection
+        return model if model.whiten == self.whiten else replace(model, whiten=bool(self.whiten))

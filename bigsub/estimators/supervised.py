@@ -17,7 +17,8 @@ from bigsub.data.links import Links
 from bigsub.data.store import Store
 from bigsub.data.views import Labelled
 from bigsub.errors import InputError
-from bigsub.estimators.base import FittedState, Incremental, fitted_attribute
+from bigsub.estimators.base import Incremental, fitted_attribute
+from bigsub.estimators.fitted import FittedState
 from bigsub.methods.discriminant.state import ABSENT
 from bigsub.storage.ids import IdSet
 from bigsub.storage.text import TEXT, UNLABELLED, as_labels
@@ -38,7 +39,10 @@ class Classes:
         values, skips = _checked(y, count), self.skips_minus_one
         seen = dict(zip(as_labels(values), values.tolist(), strict=True))
         if skips is None and "-1" in seen:
-            is_class = "-1" in known or {*seen, *known} - {UNLABELLED} == {"-1", "1"}
+            is_class = "-1" in known or {*seen, *known, *self.originals} - {UNLABELLED} == {
+                "-1",
+                "1",
+            }
             skips = partly_labelled and not is_class
         return Classes(seen | self.originals, skips)
 
@@ -55,7 +59,7 @@ class Classes:
 
 
 class Supervised(ClassifierMixin, Incremental):
-    _classes = Classes()
+    _classes, _gathers_batches = Classes(), True
 
     components_ = fitted_attribute(lambda fitted: fitted.projection.components)
     mean_ = fitted_attribute(lambda fitted: fitted.projection.mean)
@@ -129,7 +133,7 @@ class Supervised(ClassifierMixin, Incremental):
 
     def _teach(self, X: Any, y: Any, links: Links | None, earlier: FittedState | None) -> Self:
         classes, takes_links = self._classes if earlier else Classes(), self._method.takes_links
-        seen = earlier.state.ids if earlier else IdSet()
+        seen = earlier.ids if earlier else IdSet()
         if earlier and (X is None or getattr(X, "shape", (1,))[0] == 0):
             new: Dataset = earlier.retained.select(IdSet())
         else:
@@ -164,7 +168,9 @@ def _checked(y: Any, count: int) -> np.ndarray:
         missing = y.mask if np.ma.is_masked(y) else y.isna()
         y = np.where(missing, np.array(None), np.asarray(y.astype(object)))
     is_mixed = isinstance(y, list | tuple) and len(set(map(type, y))) > 1
-    values = column_or_1d(np.atleast_1d(np.asarray(y, object if is_mixed else None)), warn=True)
+    values = np.atleast_1d(np.asarray(y, object if is_mixed else None))
+    if values.ndim > 1 or values.dtype.kind == "c":
+        values = column_or_1d(values, warn=True)
     if len(values) != count:
         raise InputError(f"X has {count} rows, and y has {len(values)} labels.")
     if values.dtype.kind == "f":

@@ -22,6 +22,7 @@ from bigsub.storage.place import Location
 
 MEMORY_SHARE = 0.75
 WAIT_SECONDS = 120.0
+MANY_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,18 @@ class Compute:
         return pool
 
 
-def ambient_runner(data: Dataset | None) -> Runner:
-    """For the estimators: the active Dask client if the data is lazy, and threads otherwise."""
+def ambient_runner(data: Dataset | None, values: int = 0) -> Runner:
+    """For the estimators: the active Dask client if the data is lazy, and threads otherwise.
+
+    With many `values` to learn, the cores go to tasks. BLAS's threads would spin and slow those.
+    """
+    runner = _ambient_runner(data)
+    if values >= MANY_VALUES:
+        runner.enter_context(one_blas_thread())
+    return runner
+
+
+def _ambient_runner(data: Dataset | None) -> Runner:
     if data is not None and data.is_portable and (distributed := sys.modules.get("distributed")):
         try:
             client = distributed.default_client()

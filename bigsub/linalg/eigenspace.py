@@ -164,7 +164,7 @@ def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
         rounding = ROUNDING_UNITS * EPS64 * float(np.trace(scatter))
         uncut = Update(np.empty((0, len(link))), np.empty(0), 0.0, rounding, link**2)
         return replace(joined(older, added, older.mean + share * step, uncut), scatter=scatter)
-    narrow = older.basis.dtype == newer.basis.dtype == np.float32
+    narrow = np.float32 in (older.basis.dtype, newer.basis.dtype)
     result = update(
         older.basis,
         older.eigenvalues,
@@ -172,7 +172,7 @@ def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
         keep=recipe.keep,
         new_rank=len(newer.basis) + bool(link.any()),
         single=narrow and bool(older.dropped + newer.dropped),
-        narrow=np.float32 in (older.basis.dtype, newer.basis.dtype),
+        narrow=narrow,
     )
     return joined(older, added, older.mean + share * step, result)
 

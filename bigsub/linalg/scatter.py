@@ -15,8 +15,8 @@ from bigsub.linalg.update import EPS64, ROUNDING_UNITS, Precision
 #: Products are in float32 while a row's squared length is at most so many times the least variance
 #: that is wanted. Past the second, even float64 would swamp that variance, so QR takes over.
 SINGLE_SPAN, DOUBLE_SPAN = 1e5, 1e9
-#: Rows this short are cheap enough in float64.
-DOUBLE_WIDTH = 256
+#: Rows this short are those of tables, whose users may read many digits of each variance.
+TABLE_WIDTH, TABLE_SPAN = 256, 1e3
 
 
 def least_variance(sample: np.ndarray, k: int) -> float | None:
@@ -73,18 +73,17 @@ class _Totals:
         width, some = first.shape[1], widened(first[:256])
         self.count, self.rounding, self.grain = 0, 0.0, grain_of(first.dtype)
         self.sums, self._products = np.zeros(width), np.zeros((width, width))
-        self._is_narrow = is_narrow(first.dtype) and width > DOUBLE_WIDTH
+        self._span = is_narrow(first.dtype) * (SINGLE_SPAN if width > TABLE_WIDTH else TABLE_SPAN)
         with np.errstate(over="ignore", invalid="ignore"):
             origin = some.mean(axis=0, dtype=np.float64)
             # Rows that lie about zero already need no copy.
-            is_near = (origin**2 <= 4 * some.var(axis=0, dtype=np.float64)).all()
+            variances = some.var(axis=0, dtype=np.float64)
+            is_near = (origin**2 <= 64 * variances).all() and origin @ origin <= 4 * variances.sum()
         self.origin = (origin * (not is_near)).astype(np.result_type(first.dtype, np.float32))
 
     def add(self, block: np.ndarray, floor: float) -> bool:
         """Whether some precision could take the block."""
-        ladder: list[tuple[Any, float]] = [(np.float32, SINGLE_SPAN)] * bool(
-            self._is_narrow and floor > 1e-25
-        )
+        ladder: list[tuple[Any, float]] = [(np.float32, self._span)] * (self._span * floor > 1e-20)
         for dtype, span in [*ladder, (np.float64, DOUBLE_SPAN)]:
             with np.errstate(over="ignore", invalid="ignore"):
                 rows = self._moved(widened(block), dtype)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bigsub.linalg import lapack
+from bigsub.linalg.operators import widened
 
 #: Rows up to this long form one panel, which is converted once and kept.
 WHOLE_COLUMNS = 16384
@@ -37,13 +38,13 @@ class Rows:
     def write(self, columns: slice, out: np.ndarray) -> None:
         if self.origin is None:
             out[:] = self.values[:, columns]
-        elif self.values.itemsize == 1:
+        elif np.can_cast(self.values.dtype, out.dtype) and _fits(self.origin, out.dtype):
             # In two parts, float32 holds any origin well enough, and is several times as fast.
             rounded = self.origin[columns].astype(out.dtype)
             rest = (self.origin[columns] - rounded).astype(out.dtype)
             parts = [rounded, rest] if rest.any() else [rounded]
             for some in cached_slices(out):
-                out[some] = self.values[some, columns]
+                out[some] = widened(self.values[some, columns])
                 for part in parts:
                     out[some] -= part
         else:
@@ -51,6 +52,10 @@ class Rows:
             np.subtract(self.values[:, columns], self.origin[columns], out=out, casting="same_kind")
         if self.scale is not None:
             out *= self.scale[:, None].astype(out.dtype)
+
+
+def _fits(origin: np.ndarray, dtype: np.dtype) -> bool:
+    return bool(np.abs(origin).max() < np.finfo(dtype).max / 4)
 
 
 class Stack:

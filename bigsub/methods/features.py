@@ -1,5 +1,6 @@
 """Features for more images than fit in memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from bigsub.data.dataset import Dataset
 from bigsub.execution.budget import Needs
 from bigsub.execution.runner import Runner
-from bigsub.methods.projection import Projection
+from bigsub.methods.projection import Linear, Projection
 from bigsub.storage.image_format import pixel_digests
 
 Result = TypeVar("Result")
@@ -20,6 +21,8 @@ BLOCK_VALUES = 1 << 21
 RUN_WORK = 1 << 34
 READING_COST = 40
 MOST_RUN_ROWS = 1 << 16
+#: A job of moderate size is still cut into so many runs.
+SHARED_RUNS = 16
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,18 @@ def project_then(
 ) -> Iterator[Result]:
     """What `use` makes of each run's features, in the same task, at `cost` operations an image."""
     width = data.format.n_features
+    if isinstance(projection, Linear) and not digests and (rows := data.sparse()) is not None:
+        yield use(Features(projection.apply(rows), np.empty(0, np.uint64)))
+        return
     block = min(max(BLOCK_VALUES // width, 16), 4096)
     work = projection.cost(width) + READING_COST * width + cost
     run = max(min(RUN_WORK // work, MOST_RUN_ROWS), block, data.chunk_rows, 1024 * bool(cost))
+    # An even number of equal runs leaves no core of a small machine idle.
+    if len(data) > (least := max(run // 32, block, data.chunk_rows, 1024 * bool(cost))):
+        count = max(
+            2 * math.ceil(len(data) / run / 2), min(len(data) // least // 2 * 2, SHARED_RUNS)
+        )
+        run = math.ceil(len(data) / count)
     reading = data.slab_bytes + 2 * block * data.format.row_bytes + 8 * BLOCK_VALUES
     results = 24 * min(run, len(data)) * projection.n_components
     needs = Needs(projection.nbytes, reading + results + projection.nbytes)

@@ -12,7 +12,8 @@ from bigsub.linalg import fixed_point
 from bigsub.linalg.certificate import ErrorBound
 from bigsub.linalg.eigenspace import is_narrow
 from bigsub.linalg.integers import has_dot_products
-from bigsub.linalg.stack import Rows, Stack
+from bigsub.linalg.operators import widened
+from bigsub.linalg.stack import CACHED_VALUES, Rows, Stack
 from bigsub.storage.ids import IdSet
 
 #: Fewer images would not repay the integer form, and larger ones need the memory.
@@ -117,8 +118,22 @@ class Linear(Projection):
         """Each component's share of the variance, if the components reconstruct the images."""
         return None
 
-    def apply(self, block: np.ndarray) -> np.ndarray:
+    @property
+    def is_near_origin(self) -> bool:
+        """Whether the mean may be taken off after the product, at the cost of three bits."""
+        return False
+
+    def apply(self, block: Any) -> np.ndarray:
+        """The block may be a sparse matrix."""
         dtype = self.components.dtype if is_narrow(block.dtype) else np.dtype(np.float64)
+        is_dense = isinstance(block, np.ndarray)
+        if is_dense and len(block) * len(self.mean) <= CACHED_VALUES // 8:
+            return (block - self.mean).astype(dtype, copy=False) @ self.components.T
+        if not is_dense or (block.dtype.kind == "f" and self.is_near_origin):
+            rows = widened(block) if is_dense else block
+            features = rows.astype(dtype, copy=False) @ self.components.T
+            features -= self.components @ self.mean.astype(dtype)
+            return features
         # Bytes lose nothing by a float32 mean, and are centred far faster by one.
         mean = self.mean.astype(dtype) if block.dtype.itemsize == 1 else self.mean
         features = np.zeros((len(block), self.n_components), dtype)

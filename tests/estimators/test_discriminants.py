@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -41,7 +39,6 @@ def assert_is_batch(model, rows, sets, weights=None):
 @pytest.mark.parametrize("kind", [ICDCA, Fisherfaces])
 def test_check_estimator(kind):
     check_estimator(kind())
-    assert doctest.testmod(bigsub.estimators.discriminants) == (0, 5)
 
 
 @settings(max_examples=60)

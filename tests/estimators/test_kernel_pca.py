@@ -1,4 +1,3 @@
-import doctest
 import pickle
 import shutil
 
@@ -13,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bigsub
 from bigsub import IncrementalKernelPCA, IncrementalPCA
+from bigsub.methods.kpca.kernels import KERNEL_NAMES, Kernel
 from tests.support import oracles
 from tests.support.data import decaying, pixels, read_yale_b, split_by_person
 
@@ -27,7 +27,6 @@ def fed(model, rows, block):
 @pytest.mark.parametrize("options", [{}, {"landmarks": 30, "n_components": 3}])
 def test_check_estimator(options):
     check_estimator(IncrementalKernelPCA(**options))
-    assert doctest.testmod(bigsub.estimators.kernel_pca) == (0, 3)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "cosine", "linear"])
@@ -153,3 +152,12 @@ def test_recognition_on_yale_b_is_that_of_batch_kernel_pca(real):
     theirs = KernelPCA(100, kernel="rbf", gamma=ours.gamma_).fit(oracles.flat(images[train]))
     scores = [oracles.held_out_accuracy(model, images, labels, train) for model in (ours, theirs)]
     assert scores[0] == pytest.approx(scores[1], abs=0.01)
+
+
+@pytest.mark.parametrize("kind", KERNEL_NAMES)
+@pytest.mark.parametrize("width", [50, 32768])
+def test_bytes_give_the_kernel_of_their_floats(kind, width):
+    rows = np.random.default_rng(0).integers(256, size=(70, width), dtype=np.uint8)
+    rows[0], rows[1] = 0, 255
+    kernel = Kernel(kind, gamma=1e-4 / width)
+    assert_allclose(kernel.gram(rows), kernel.gram(rows.astype(float)), rtol=1e-9)

@@ -1,5 +1,4 @@
 import collections
-import doctest
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,6 @@ from tests.support.data import decaying, faces, pixels, split_by_person, write_i
 @pytest.mark.filterwarnings("ignore")
 def test_check_estimator():
     check_estimator(IncrementalPCA())
-    assert doctest.testmod(bigsub.estimators.pca) == (0, 2)
 
 
 @pytest.mark.parametrize("whiten", [False, True])

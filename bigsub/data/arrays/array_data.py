@@ -13,7 +13,8 @@ import xxhash
 from bigsub.data.arrays.arranged import Arranged
 from bigsub.data.arrays.holes import holes_error
 from bigsub.data.arrays.lazy import Hdf5Array, NpyArray, ZarrArray
-from bigsub.data.dataset import Dataset, take, unmasked
+from bigsub.data.dataset import Dataset, is_finite, take, unmasked
+from bigsub.linalg.operators import widened
 from bigsub.storage.chunks import SLAB_BYTES
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat
@@ -24,6 +25,8 @@ from bigsub.storage.text import TEXT
 MAX_SLAB_BYTES = 128 << 20
 #: Shorter rows are those of a table.
 LEAST_PIXELS = 64
+#: Denser rows are multiplied faster as dense blocks.
+MOST_DENSITY = 1 / 16
 SAMPLE_WINDOWS = 32
 WINDOW_BYTES = 1 << 20
 
@@ -56,10 +59,10 @@ class ArrayData(Dataset):
 
     def with_scale(self) -> ArrayData:
         """With the value of white, as far as the first rows show it."""
-        if self.format.white or self.format.n_features < LEAST_PIXELS:
+        if self.format.white or self.format.n_features < LEAST_PIXELS or self.sparse() is not None:
             return self
         first = next(self.select(self.ids - self.holes).slabs(), np.empty(0))
-        values = first[np.isfinite(first)]
+        values = widened(first) if is_finite(first) else first[np.isfinite(first)]
         low, high = float(values.min(initial=0)), float(values.max(initial=0))
         # Even a dark picture has something bright in it.
         fitting = (white for white in (1, 255) if is_within(low, high, white) and high > white / 8)
@@ -93,6 +96,14 @@ class ArrayData(Dataset):
     @property
     def graph(self) -> Any:
         return self.array if self._is_graph else None
+
+    def sparse(self) -> Any:
+        if getattr(rows := self.array, "format", None) != "csr":
+            return None
+        if len(self) < rows.shape[0]:
+            rows = rows[self.ids.array() - self.first_id]
+        is_sparse = rows.nnz <= MOST_DENSITY * len(self) * self.format.n_features
+        return rows if is_sparse and is_finite(rows.data) else None
 
     def holding(self, array: Any) -> ArrayData:
         return replace(self, array=array)
@@ -130,6 +141,15 @@ class ArrayData(Dataset):
             # Whole numbers cannot hold the NaN that stands for a masked value.
             dtype = self.format.dtype if (values := unmasked(slab)) is slab else None
             yield np.asarray(values, dtype).reshape(len(slab), -1)
+
+    def unchecked_blocks(self, rows: int) -> Iterator[np.ndarray]:
+        """Those of an array in memory are not copied."""
+        if type(self.array) is not np.ndarray:
+            yield from super().unchecked_blocks(rows)
+            return
+        for ids in self.ids.shifted(-self.first_id).pieces(rows):
+            block = self.array[slice(*ids.ranges[0]) if len(ids.ranges) == 1 else ids.array()]
+            yield np.asarray(block, self.format.dtype).reshape(len(block), -1)
 
     def labels(self) -> np.ndarray:
         return super().labels() if self.label_values is None else self.label_values

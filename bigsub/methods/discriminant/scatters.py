@@ -207,7 +207,7 @@ def _between_rows(
 
 
 def _projected(span: Span, means: Means, runner: Runner) -> np.ndarray:
-    rows = max((1 << 24) // means.format.n_features, BLOCK_ROWS)
+    rows = max((1 << 21) // means.format.n_features, BLOCK_ROWS)
     results = 8 * len(span.mix) * len(means)
     needs = Needs(3 * results + span.rows.nbytes, span.rows.nbytes + (64 << 20))
     runs = runner.over_runs("solve", partial(_project_run, span), means, rows, needs)

@@ -126,8 +126,8 @@ def _tiles(
 
 
 def _within(kernel: Kernel, new: Dataset) -> np.ndarray:
-    return kernel.against(new.read()).gram()
+    return kernel.gram(new.read())
 
 
 def _across(kernel: Kernel, new: Dataset, tile: tuple[Dataset, np.ndarray]) -> np.ndarray:
-    return contracted(kernel.against(new.read()), *tile)
+    return contracted(kernel, new.read(), *tile)

@@ -124,16 +124,19 @@ class KernelFaces(Projection):
     def _products(self, block: np.ndarray) -> np.ndarray:
         if self.landmarks:
             return self.landmarks.matrix(block) @ self.coefficients.T
-        return contracted(self.kernel.against(block), self.training, self.coefficients).T
+        return contracted(self.kernel, block, self.training, self.coefficients).T
 
 
-def contracted(new: Anchors, old: Dataset, coefficients: np.ndarray) -> np.ndarray:
+def contracted(
+    kernel: Kernel, new: np.ndarray, old: Dataset, coefficients: np.ndarray
+) -> np.ndarray:
     """`coefficients @ K(old, new)`, without ever holding more than a strip of K."""
     rows = min(max(TILE_VALUES // old.format.n_features, 16), 1024)
-    total = np.zeros((len(coefficients), len(new.points)))
+    total = np.zeros((len(coefficients), len(new)))
+    matrix = kernel.comparer(new, old.format.dtype)
     for number, block in enumerate(old.blocks(rows)):
         strip = coefficients[:, number * rows : (number + 1) * rows]
-        total += strip.astype(new.kernel.dtype) @ new.matrix(block)
+        total += strip.astype(kernel.dtype) @ matrix(block)
     return total
 
 

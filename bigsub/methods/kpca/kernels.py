@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bigsub.errors import InputError
-from bigsub.linalg import lapack
+from bigsub.linalg import integers, lapack
 from bigsub.linalg.eigenspace import is_narrow
 from bigsub.linalg.update import ROUNDING_UNITS
 
@@ -17,6 +18,8 @@ KERNEL_NAMES = ("rbf", "exponential", "poly", "cosine", "linear")
 KernelFunction = Callable[[np.ndarray, np.ndarray], Any]
 #: float32 is used if the smallest eigenvalue carried is at least this share of the trace.
 SINGLE_SHARE = 2e-5
+#: Fewer points would not repay the integer form.
+LEAST_BYTE_POINTS = 64
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,39 @@ class Kernel:
         points = self.moved(points, origin)
         return Anchors(self, origin, points, _squares(points))
 
+    def comparer(self, points: np.ndarray, dtype: str) -> Callable[[np.ndarray], np.ndarray]:
+        """What gives k(row, point) for rows of `dtype`. Bytes are multiplied as integers."""
+        if dtype != "uint8" or not self._takes_bytes(points):
+            return self.against(points).matrix
+        signed = integers.less_128(integers.transposed(points))
+        return partial(self._of_bytes, signed, _byte_squares(points))
+
+    def gram(self, rows: np.ndarray) -> np.ndarray:
+        if self._takes_bytes(rows):
+            return self.comparer(rows, "uint8")(rows)
+        return self.against(rows).gram()
+
+    def _takes_bytes(self, points: np.ndarray) -> bool:
+        fits = len(points) >= LEAST_BYTE_POINTS and points.shape[1] <= integers.MOST_TERMS
+        return fits and points.dtype == np.uint8 and not callable(self.kind)
+
+    def _of_bytes(self, signed: np.ndarray, right: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        products, left = integers.product(rows, signed), _byte_squares(rows)[:, None]
+        products += 128 * rows.sum(axis=1, dtype=np.int32, keepdims=True)
+        if not self.is_radial:
+            return self.of_products(products.astype(self.dtype), left, right)
+        # Distances are taken while they are still exact. On the way they may wrap around.
+        products *= -2
+        products += left
+        products += right
+        return self._of_distances(products.astype(self.dtype))
+
+    def _of_distances(self, squares: np.ndarray) -> np.ndarray:
+        """The squared distances are overwritten."""
+        values = squares if self.kind == "rbf" else np.sqrt(squares, out=squares)
+        values *= -self.gamma
+        return np.exp(values, out=values)
+
     def moved(self, rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
         moved = rows.astype(self.dtype)
         if self.is_radial:
@@ -68,16 +104,14 @@ class Kernel:
 
     def of_products(self, values: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """From inner products, which are overwritten, and both sides' squared lengths."""
-        if self.kind == "rbf":
-            values *= 2 * self.gamma
-            values -= self.gamma * left
-            values -= self.gamma * right
-            return np.exp(np.minimum(values, 0, out=values), out=values)
-        if self.kind == "exponential":
-            squares = left + right - 2 * values
-            # The root would turn the rounding of a zero distance into a large error.
-            squares[squares < self.grain * (left + right)] = 0
-            return np.exp(-self.gamma * np.sqrt(squares))
+        if self.is_radial:
+            values *= -2
+            values += left
+            values += right
+            if self.kind == "exponential":
+                # The root would turn the rounding of a zero distance into a large error.
+                values[values < self.grain * (left + right)] = 0
+            return self._of_distances(np.maximum(values, 0, out=values))
         if self.kind == "poly":
             with np.errstate(over="ignore"):
                 return _finite((self.gamma * values + self.coef0) ** self.degree)
@@ -136,13 +170,18 @@ def suited(kernel: Kernel, gamma: float | None, sample: np.ndarray, keep: int | 
     kernel = replace(kernel, gamma=float(gamma), gain=float(gain))
     if kernel.kind != "rbf" or keep is None or not is_narrow(sample.dtype) or len(rows) < 2:
         return kernel
-    values = lapack.eigenvalues(kernel.against(rows).gram())
+    values = lapack.eigenvalues(kernel.gram(rows))
     smallest = values[min(keep, len(rows) // 2)]
     return replace(kernel, single=bool(smallest > SINGLE_SHARE * gain * len(rows)))
 
 
 def _squares(rows: np.ndarray) -> np.ndarray:
     return np.vecdot(rows, rows)
+
+
+def _byte_squares(rows: np.ndarray) -> np.ndarray:
+    rows = np.ascontiguousarray(rows)
+    return integers.dots(rows, rows).astype(np.int32)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

@@ -29,6 +29,10 @@ class Eigenfaces(Linear):
     def variance_shares(self) -> np.ndarray:
         return self.variances / (self.total_variance or 1)
 
+    @property
+    def is_near_origin(self) -> bool:
+        return bool(self.mean @ self.mean <= 64 * self.variances.sum())
+
     def scree(self) -> Scree:
         held = {"Variance held": f"{self.variance_shares.sum():.1%}"}
         return Scree("variance", self.variances, held, self.bound)

@@ -49,6 +49,8 @@ def cut_fastest(
     def fits(runs: Runs) -> bool:
         return budget.fits(fold_needs(summarizer, data, seen, runs))
 
+    if summarizer.iterates(data):
+        return replace(cut_runs(summarizer, data, seen, budget), run_rows=len(data))
     if _suits_summing(summarizer, data, under_way=summing):
         width = data.format.n_features
         block = max(SUMMED_VALUES // width // 64 * 64, SUMMED_ROWS * (width > 128))
@@ -119,7 +121,7 @@ def _cut(summarizer: Summarizer, data: Dataset, runs: Runs) -> Runs:
         rows = min(max(n // MANY_RUNS, SWEPT_RUN_ROWS), MOST_SEGMENTS_A_RUN * segment)
         return replace(runs, run_rows=max(min(rows, math.ceil(n / 2)), data.chunk_rows))
     # A merge of scatters loses nothing, so even a short job is worth sharing out.
-    values = LEAST_RUN_VALUES // (64 if runs.summed else 1)
+    values = LEAST_RUN_VALUES // (64 if runs.summed else max(keep // 128, 1))
     least = max(LEAST_RUN_ROWS, values // width, 3 * keep, data.chunk_rows)
     # An even number of equal runs leaves no core of a small machine idle.
     count = RUNS_WANTED if n >= RUNS_WANTED * max(LEAST_SWEEP_ROWS, 48 * keep) else 2

@@ -1,7 +1,7 @@
 """What a task of the fold schedule computes: the summary of one run of images.
 
-There are three ways. The full update suits any rows. The exact scatter is faster for short rows,
-and a sweep for many long ones.
+There are four ways. The full update suits any rows. The exact scatter is faster for short rows, a
+sweep for many long ones, and subspace iteration for sparse ones.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from bigsub.data.dataset import Dataset
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, is_narrow
 from bigsub.linalg.probe import TILE_ROWS, Probe, choose_probe, pilot_rows
 from bigsub.linalg.scatter import sum_blocks
+from bigsub.linalg.sparse import absorb_sparse
 from bigsub.linalg.stack import PANEL_COLUMNS, WHOLE_COLUMNS
 from bigsub.linalg.sweep import STRAY_ROWS, Summary, sweep
 from bigsub.linalg.sweep_sums import LEADING, batch_rows
@@ -86,6 +87,11 @@ class Summarizer:
         is_wide = 2 * self.probe_rank < width <= MOST_SWEEP_COLUMNS
         return is_wide and self.is_free and len(data) >= least
 
+    def iterates(self, data: Dataset) -> bool:
+        """Whether this data is summarised as one sparse matrix."""
+        is_large = min(len(data), data.format.n_features) > max(2 * self.recipe.keep, EXACT_WIDTH)
+        return self.takes_pixels and self.is_free and is_large and data.sparse() is not None
+
     def probe(self, data: Dataset) -> tuple[Probe | None, IdSet]:
         """A probe for this data, and the rows that it owes anything to."""
         tiles = max(TRIAL_TILES, math.ceil(2.4 * self.probe_rank / TILE_ROWS))
@@ -111,6 +117,9 @@ class Summarizer:
 
     def summarize(self, space: Eigenspace, runs: Runs, run: Dataset) -> Summary:
         """`space` and one of the `runs`."""
+        wanted = self.wanted or self.recipe.keep
+        if self.iterates(run) and (both := absorb_sparse(space, run.sparse(), self.recipe, wanted)):
+            return Summary(both)
         return self.summarize_rows(space, runs, map(self.rows, run.blocks(runs.block_rows)))
 
     def summarize_rows(
