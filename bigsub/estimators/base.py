@@ -245,7 +245,8 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 return projection.apply(rows).astype(_feature_type(X.dtype), copy=False)
         data = self._known_rows(X)
         dtype = _feature_type(np.dtype(data.format.dtype))
-        features, done = np.empty((len(data), projection.n_components), dtype), 0
+        features: np.ndarray = np.empty((len(data), projection.n_components), dtype)
+        done = 0
         with ambient_runner(data) as runner:
             for run in project(projection, data, runner):
                 features[done : (done := done + len(run.values))] = run.values
