@@ -61,13 +61,8 @@ class View(Dataset):
         return self.inner.names()
 
 
-@dataclass(frozen=True)
-class Renumbered(View):
-    """The same rows under other ids, so that they can follow those that a model has seen."""
-
-    @classmethod
-    def of(cls, data: Dataset, first_id: int) -> Renumbered:
-        return cls(data, data.format, IdSet.span(first_id, first_id + len(data)))
+class Verbatim(View):
+    """A view that leaves the values alone, and so can be read in any way that its data can."""
 
     def sparse(self) -> Any:
         return self.inner.sparse()
@@ -75,13 +70,22 @@ class Renumbered(View):
     def unchecked_blocks(self, rows: int) -> Iterator[np.ndarray]:
         return self.inner.unchecked_blocks(rows)
 
+
+@dataclass(frozen=True)
+class Renumbered(Verbatim):
+    """The same rows under other ids, so that they can follow those that a model has seen."""
+
+    @classmethod
+    def of(cls, data: Dataset, first_id: int) -> Renumbered:
+        return cls(data, data.format, IdSet.span(first_id, first_id + len(data)))
+
     def select(self, ids: IdSet) -> Renumbered:
         inner = self.inner.select(self.inner.ids.at(self.ids.positions(ids)))
         return replace(self, inner=inner, ids=ids)
 
 
 @dataclass(frozen=True)
-class Labelled(View):
+class Labelled(Verbatim):
     """The same rows with other labels."""
 
     label_values: np.ndarray

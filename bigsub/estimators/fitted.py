@@ -68,7 +68,7 @@ class FittedState:
     @cached_property
     def projection(self) -> Any:
         assert not self.waiting
-        with ambient_runner(None, len(self.ids) * self.format.n_features) as runner:
+        with ambient_runner(None, (len(self.ids), self.format.n_features)) as runner:
             return self.method.finish(self.state, FitContext(self.retained, runner), self.previous)
 
     def changed(self, **changes: Any) -> FittedState:
@@ -110,7 +110,7 @@ def _learnt(
     method: Method[Any], state: Any, data: Dataset, new: IdSet, links: Links | None
 ) -> tuple[Any, Dataset]:
     """The later state, and the rows that it may have to read again."""
-    with ambient_runner(data, len(new) * data.format.n_features) as runner:
+    with ambient_runner(data, (len(new), data.format.n_features)) as runner:
         states = learn(method, state, FitContext(data, runner, links=links))
         [state] = deque(chain([state], states), maxlen=1)
     return state, retain(data.select(data.ids & method.rereads(state)), new)

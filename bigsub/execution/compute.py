@@ -1,5 +1,6 @@
 """Where a command computes."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -22,7 +23,7 @@ from bigsub.storage.place import Location
 
 MEMORY_SHARE = 0.75
 WAIT_SECONDS = 120.0
-MANY_VALUES = 1 << 22
+MANY_VALUES, SHORT_ROWS = 1 << 22, range(48, 512)
 
 
 @dataclass(frozen=True)
@@ -120,13 +121,14 @@ class Compute:
         return pool
 
 
-def ambient_runner(data: Dataset | None, values: int = 0) -> Runner:
+def ambient_runner(data: Dataset | None, shape: tuple[int, int] = (0, 0)) -> Runner:
     """For the estimators: the active Dask client if the data is lazy, and threads otherwise.
 
-    With many `values` to learn, the cores go to tasks. BLAS's threads would spin and slow those.
+    BLAS keeps its threads only for a few long rows, judged by the `shape` of what is to be learnt.
+    They spin after their work, which slows tasks, and they can stall a small decomposition.
     """
     runner = _ambient_runner(data)
-    if values >= MANY_VALUES:
+    if math.prod(shape) >= MANY_VALUES or shape[1] in SHORT_ROWS:
         runner.enter_context(one_blas_thread())
     return runner
 

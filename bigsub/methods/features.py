@@ -1,6 +1,7 @@
 """Features for more images than fit in memory."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from bigsub.data.dataset import Dataset
+from bigsub.data.dataset import Dataset, is_finite
 from bigsub.execution.budget import Needs
 from bigsub.execution.runner import Runner
 from bigsub.methods.projection import Linear, Projection
@@ -56,7 +57,11 @@ def project_then(
 ) -> Iterator[Result]:
     """What `use` makes of each run's features, in the same task, at `cost` operations an image."""
     width = data.format.n_features
-    if isinstance(projection, Linear) and not digests and (rows := data.sparse()) is not None:
+    if (
+        (is_linear := isinstance(projection, Linear))
+        and not digests
+        and (rows := data.sparse()) is not None
+    ):
         yield use(Features(projection.apply(rows), np.empty(0, np.uint64)))
         return
     block = min(max(BLOCK_VALUES // width, 16), 4096)
@@ -71,7 +76,7 @@ def project_then(
     reading = data.slab_bytes + 2 * block * data.format.row_bytes + 8 * BLOCK_VALUES
     results = 24 * min(run, len(data)) * projection.n_components
     needs = Needs(projection.nbytes, reading + results + projection.nbytes)
-    task = partial(_project_run, use, projection.applier(data), block, digests)
+    task = partial(_project_run, use, projection.applier(data), is_linear, block, digests)
     if 0 < len(data) <= run:
         yield runner.call(task, data, needs)
     else:
@@ -85,13 +90,18 @@ def _unchanged(features: Features) -> Features:
 def _project_run(
     use: Callable[[Features], Result],
     apply: Callable[[np.ndarray], np.ndarray],
+    is_linear: bool,
     rows: int,
     digests: bool,
     run: Dataset,
 ) -> Result:
     values, found = [], [np.empty(0, np.uint64)]
-    for block in run.blocks(rows):
-        values.append(apply(block))
-        if digests:
-            found.append(pixel_digests(block))
-    return use(Features(np.concatenate(values), np.concatenate(found)))
+    # A NaN or an infinity shows in linear features, which are far quicker to check than the rows.
+    with np.errstate(invalid="ignore"):
+        for block in run.unchecked_blocks(rows) if is_linear else run.blocks(rows):
+            values.append(apply(block))
+            if digests:
+                found.append(pixel_digests(block))
+    if not is_finite(features := np.concatenate(values)):
+        deque(run.blocks(rows), maxlen=0)
+    return use(Features(features, np.concatenate(found)))

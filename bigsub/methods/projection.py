@@ -155,9 +155,11 @@ class Linear(Projection):
         return self.apply
 
     def errors(self, block: np.ndarray) -> np.ndarray:
-        centred = block - self.mean
-        along = centred @ self.orthonormal().T
-        return (np.vecdot(centred, centred) - np.vecdot(along, along)).clip(0)
+        # Only bytes are sure not to overflow when they are squared in float32.
+        dtype = self.components.dtype if block.dtype == np.uint8 else np.float64
+        centred = Stack([Rows(block, self.mean)], dtype).whole()
+        along = centred @ self.orthonormal().T.astype(centred.dtype, copy=False)
+        return np.subtract(np.vecdot(centred, centred), np.vecdot(along, along), dtype="f8").clip(0)
 
     def orthonormal(self) -> np.ndarray:
         """Orthonormal rows that span the components."""

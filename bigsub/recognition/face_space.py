@@ -11,6 +11,7 @@ import numpy as np
 
 from bigsub.linalg.axes import principal_axes
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb
+from bigsub.linalg.stack import Rows, Stack
 
 COMPONENTS = 24
 LEAST_ROWS = 16
@@ -38,10 +39,12 @@ class FaceSpace:
         return cls(space.mean, components, TOLERANCE * usual)
 
     def errors(self, images: np.ndarray) -> np.ndarray:
-        centred = (images - self.mean).astype(np.float32)
+        centred = Stack([Rows(images, self.mean)], np.float32).whole()
         along = centred @ self.components.T
         error = (np.vecdot(centred, centred) - np.vecdot(along, along)) / len(self.mean)
-        contrast = np.maximum(images.var(axis=1, dtype=np.float64), 1e-12)
+        centred += self.mean.astype(np.float32)
+        centred -= centred.mean(axis=1, keepdims=True)
+        contrast = np.maximum(np.vecdot(centred, centred) / len(self.mean), 1e-12)
         return np.column_stack([error, error / contrast])
 
     def doubts(self, images: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from bigsub.data.arrays.array_data import ArrayData
 from bigsub.data.conform import conformed
-from bigsub.data.dataset import unmasked
+from bigsub.data.dataset import is_finite, unmasked
 from bigsub.data.pictures import BadImageError, TooDeepError, prepare
 from bigsub.data.store import Store
 from bigsub.errors import InputError
@@ -94,9 +94,10 @@ def _row(probe: Probe, stored: ImageFormat) -> np.ndarray:
         is_row = source.shape in (stored.shape, (stored.n_features,))
         if not is_row and source.dtype == np.uint8 and source.ndim in (2, 3):
             return _row(replace(probe, source=Image.fromarray(source)), stored)
-        if source.dtype.kind not in "buif" or not np.isfinite(source).all():
+        if source.dtype.kind not in "buif" or not is_finite(source):
             raise InputError(f"{probe.name} must hold finite numbers.")
-        if is_row and stored.white is None:
+        are_greys = source.dtype == np.uint8 and stored.white == 255 and not stored.equalize
+        if is_row and (stored.white is None or are_greys):
             return source.ravel()
         data = ArrayData.of(source[None]).with_scale()
         return conformed(data, stored, probe.name, "each image of the model").read()[0]

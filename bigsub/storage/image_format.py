@@ -2,10 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import numpy as np
 import xxhash
+
+from bigsub.linalg.operators import widened
+from bigsub.linalg.stack import cached_slices
 
 MAX_PIXELS = 1024 * 1024
 
@@ -41,5 +45,5 @@ class ImageFormat:
 
 def pixel_digests(rows: np.ndarray) -> np.ndarray:
     """A number for each row that identifies its values, whatever type they are stored in."""
-    as_float = (np.ascontiguousarray(row, np.float32) for row in rows)
-    return np.fromiter((xxhash.xxh3_64_intdigest(row.data) for row in as_float), np.uint64)
+    blocks = (np.ascontiguousarray(widened(rows[some]), np.float32) for some in cached_slices(rows))
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, chain.from_iterable(blocks)), np.uint64)

@@ -32,6 +32,9 @@ def as_labels(values: Any) -> np.ndarray:
     None, NaN, NA and what is masked are no label.
     """
     values = np.asanyarray(values)
+    if type(values) is np.ndarray and values.dtype.kind in "biuf" and len(values) > 16:
+        distinct, places = np.unique(values, return_inverse=True)
+        return as_labels(distinct.astype(object))[places]
     # Equal labels share one string, which matters with a million rows.
     return np.array([sys.intern(_as_label(value)) for value in values.tolist()], TEXT)
 

@@ -68,3 +68,13 @@ def test_few_rows_get_the_features_that_many_do(dtype, offset):
     for features in found:
         assert_allclose(features, expected[: len(features)], atol=1e-6 if "f4" in dtype else 1e-9)
         assert features.dtype.name == ("float32" if "f4" in dtype else "float64")
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("count", [5, 48_000])
+def test_transform_names_a_bad_row_even_in_a_column_of_no_weight(bad, count):
+    rows = np.tile(ROWS, (160, 1))[:count] * (np.arange(12) > 0)
+    model = IncrementalPCA(2).fit(rows[:300])
+    model.components_[:, 0], rows[-2, 0] = 0, bad
+    with pytest.raises(InputError, match=f"Row {count - 2}"):
+        model.transform(rows)

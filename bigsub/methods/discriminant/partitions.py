@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 
 from bigsub.data.dataset import Dataset
-from bigsub.data.views import View
+from bigsub.data.views import Verbatim
 from bigsub.linalg.eigenspace import Eigenspace, is_narrow
 from bigsub.linalg.probe import Probe, choose_probe
 from bigsub.linalg.stack import reblock
@@ -134,7 +134,7 @@ class OpenPages:
 
 
 @dataclass(frozen=True)
-class PartitionRows(View):
+class PartitionRows(Verbatim):
     """The new rows of one partition. They are absorbed whole, and never selected from."""
 
     slots: np.ndarray
