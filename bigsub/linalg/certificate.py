@@ -10,7 +10,8 @@ class ErrorBound:
     """The certificate of a PCA or kernel PCA model, which is its `error_bound_`.
 
     It says how far the model can be from batch PCA, the exact result for the same rows. Amounts are
-    in the units of `explained_variance_`, or of `eigenvalues_` for a kernel model.
+    in the units of `explained_variance_`, or of `eigenvalues_` for a kernel model. For a sparse
+    matrix it is found with random numbers, and fails with a chance of less than 1e-9.
 
     Attributes
     ----------

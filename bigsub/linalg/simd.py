@@ -1,7 +1,7 @@
 """NumKong, with only the kernel families whose products have been held against NumPy's.
 
 Others can be wrong: those of 7.8.7 for ARM's SME corrupt memory. To add a family, run
-`tests/subspace/test_integers.py` on a processor that has it, or under QEMU.
+`tests/linalg/test_integers.py` on a processor that has it, or under QEMU.
 """
 
 import numkong

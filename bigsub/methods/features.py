@@ -2,10 +2,11 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from operator import methodcaller
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +25,7 @@ READING_COST = 40
 MOST_RUN_ROWS = 1 << 16
 #: A job of moderate size is still cut into so many runs.
 SHARED_RUNS = 16
+SPARSE_RUN_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -56,31 +58,36 @@ def project_then(
     digests: bool = True,
 ) -> Iterator[Result]:
     """What `use` makes of each run's features, in the same task, at `cost` operations an image."""
-    width = data.format.n_features
-    if (
-        (is_linear := isinstance(projection, Linear))
-        and not digests
-        and (rows := data.sparse()) is not None
-    ):
-        yield use(Features(projection.apply(rows), np.empty(0, np.uint64)))
-        return
+    width, is_linear = data.format.n_features, isinstance(projection, Linear)
+    is_sparse = is_linear and not digests and data.sparse() is not None
     block = min(max(BLOCK_VALUES // width, 16), 4096)
     work = projection.cost(width) + READING_COST * width + cost
-    run = max(min(RUN_WORK // work, MOST_RUN_ROWS), block, data.chunk_rows, 1024 * bool(cost))
-    # An even number of equal runs leaves no core of a small machine idle.
-    if len(data) > (least := max(run // 32, block, data.chunk_rows, 1024 * bool(cost))):
-        count = max(
-            2 * math.ceil(len(data) / run / 2), min(len(data) // least // 2 * 2, SHARED_RUNS)
-        )
-        run = math.ceil(len(data) / count)
+    shortest = max(block, data.chunk_rows, 1024 * bool(cost), SPARSE_RUN_ROWS * is_sparse)
+    run = _run_rows(len(data), shortest, max(min(RUN_WORK // work, MOST_RUN_ROWS), shortest))
+    # A NaN or an infinity shows in linear features, which are far quicker to check than the rows.
+    blocks = methodcaller("unchecked_blocks" if is_linear else "blocks", block)
     reading = data.slab_bytes + 2 * block * data.format.row_bytes + 8 * BLOCK_VALUES
     results = 24 * min(run, len(data)) * projection.n_components
     needs = Needs(projection.nbytes, reading + results + projection.nbytes)
-    task = partial(_project_run, use, projection.applier(data), is_linear, block, digests)
+    read = _sparse_blocks if is_sparse else blocks
+    task = partial(_project_run, use, projection.applier(data), read, digests)
     if 0 < len(data) <= run:
         yield runner.call(task, data, needs)
     else:
         yield from (result for _, result in runner.over_runs(stage, task, data, run, needs))
+
+
+def _run_rows(count: int, shortest: int, longest: int) -> int:
+    if count <= (shortest := max(shortest, longest // 32)):
+        return longest
+    # An even number of equal runs leaves no core of a small machine idle.
+    pairs = max(math.ceil(count / longest / 2), min(count // shortest, SHARED_RUNS) // 2)
+    return math.ceil(count / pairs / 2)
+
+
+def _sparse_blocks(run: Dataset) -> Iterable[Any]:
+    """One run may be denser than the whole."""
+    return run.blocks(16) if (rows := run.sparse()) is None else [rows]
 
 
 def _unchanged(features: Features) -> Features:
@@ -90,18 +97,16 @@ def _unchanged(features: Features) -> Features:
 def _project_run(
     use: Callable[[Features], Result],
     apply: Callable[[np.ndarray], np.ndarray],
-    is_linear: bool,
-    rows: int,
+    read: Callable[[Dataset], Iterable[Any]],
     digests: bool,
     run: Dataset,
 ) -> Result:
     values, found = [], [np.empty(0, np.uint64)]
-    # A NaN or an infinity shows in linear features, which are far quicker to check than the rows.
     with np.errstate(invalid="ignore"):
-        for block in run.unchecked_blocks(rows) if is_linear else run.blocks(rows):
+        for block in read(run):
             values.append(apply(block))
             if digests:
                 found.append(pixel_digests(block))
     if not is_finite(features := np.concatenate(values)):
-        deque(run.blocks(rows), maxlen=0)
+        deque(run.blocks(16), maxlen=0)
     return use(Features(features, np.concatenate(found)))

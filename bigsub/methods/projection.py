@@ -142,6 +142,9 @@ class Linear(Projection):
         return features
 
     def applier(self, data: Dataset) -> Callable[[np.ndarray], np.ndarray]:
+        if data.sparse() is not None:
+            # SciPy would otherwise transpose the components for every run.
+            return replace(self, components=np.asfortranarray(self.components)).apply
         width = data.format.n_features
         suits = data.format.dtype == "uint8" and self.components.dtype == np.float32
         pays = len(data) >= FIXED_POINT_ROWS and width >= max(8 * self.n_components, 1024)

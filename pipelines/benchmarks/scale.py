@@ -1,7 +1,6 @@
 """How a fit scales with images and workers, what the coordinator costs, and `transform`."""
 
 import copy
-import math
 import os
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from bigsub.execution.blas import one_blas_thread
 from bigsub.execution.runner import Runner
 from bigsub.methods.method import FitContext
 from bigsub.methods.pca.method import Pca
-from bigsub.methods.pca.sizing import cut_runs
+from bigsub.methods.pca.sizing import cut_evenly, cut_fastest
 from bigsub.storage.model import Model
 from bigsub.storage.pacing import SHARE
 from bigsub.training.loop import learn
@@ -135,14 +134,18 @@ def _coordinator(options: Options) -> None:
     with one_blas_thread(), Timed(None, budget) as runner:
         work = FitContext(rows, runner, Model(options.scratch / "timed").objects)
         whole = seconds_of(lambda: sum(1 for _ in learn(Pca(options.k), None, work)))
-    runs = math.ceil(len(rows) / cut_runs(summarizer, rows, 0, budget).run_rows)
-    a_run, an_image = (whole - sum(in_tasks)) / runs / (1 - SHARE), sum(in_tasks) / len(rows)
-    print(f"A worker: {1e6 * an_image:.0f} µs an image. The coordinator: {a_run:.3f} s a run.\n")
+        planning = seconds_of(plan := partial(cut_fastest, summarizer, rows, 0, budget))
+    runs, an_image = plan(), sum(in_tasks) / len(rows)
+    a_run = (whole - planning - sum(in_tasks)) / runs.count / (1 - SHARE)
+    print(
+        f"A worker: {1e6 * an_image:.0f} µs an image. "
+        f"The coordinator: {planning:.2f} s to plan, and {a_run:.3f} s a run.\n"
+    )
     table = []
     for n in (len(rows), SIZES[-1], 10_000_000, PROJECTED):
         imagined = ArrayData.of(np.broadcast_to(np.uint8(0), (n, *rows.format.shape)))
-        run_rows = cut_runs(summarizer, imagined, 0, budget).run_rows
+        run_rows = cut_evenly(summarizer, imagined, runs).run_rows
         fed = run_rows * an_image / a_run
-        times = (n * an_image / min(workers, fed, n / run_rows) for workers in (2, 64))
+        times = (planning + n * an_image / min(workers, fed, n / run_rows) for workers in (2, 64))
         table.append([f"{n:,}", f"{run_rows:,}", f"{fed:.0f}", *(f"{t:,.0f} s" for t in times)])
     print_table(["Images", "A run", "Workers fed", "Projected, 2 workers", "64 workers"], table)

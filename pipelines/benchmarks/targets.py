@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_iris, load_wine
+from sklearn.decomposition import PCA
 
 import bigsub
 from pipelines.benchmarks import cases, harness, inputs, jobs
@@ -51,6 +52,12 @@ def _targets(options: Options) -> Iterator[Target]:
         case = cases.pca_fit(rows := make(), k, solvers or jobs.SOLVERS)
         return describe(rows, f"k={k}"), replace(case, shows_memory=make is documents)
 
+    def unconverted(make: Callable[[], Any]) -> tuple[str, Case]:
+        """Given float16, scikit-learn works in float64. Elsewhere it gets a float32 copy."""
+        case, peer = cases.pca_fit(rows := make(), k), PCA(k, svd_solver="covariance_eigh")
+        peers = {"covariance_eigh, given float16": partial(peer.fit, rows)}
+        return describe(rows, f"k={k}"), replace(case, peers=peers)
+
     def transform(make: Callable[[], Any], count: int | None = None) -> tuple[str, Case]:
         rows = make()
         case = cases.pca_transform(rows[: 4 * k], some := rows[:count], k)
@@ -87,6 +94,9 @@ def _targets(options: Options) -> Iterator[Target]:
         for d in (300, 768, 1500):
             case = partial(fit, synthetic(100_000, d, dtype), k, "covariance_eigh")
             yield f"fit, synthetic {dtype} embeddings", target, case
+    for d in (300, 768, 1500):
+        case = partial(unconverted, synthetic(100_000, d, "float16"))
+        yield "fit, synthetic float16 embeddings", 2, case
     for dtype in ("float32", "float64"):
         for n, d in ((4_000_000, 20), (2_000_000, 100)):
             case = partial(fit, synthetic(n, d, dtype), 10, "covariance_eigh")

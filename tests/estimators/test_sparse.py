@@ -90,3 +90,15 @@ def test_a_nan_is_named():
     for call in (model.transform, model.partial_fit, model.fit):
         with pytest.raises(InputError, match="Row 77"):
             call(rows)
+
+
+def test_a_dense_stretch_among_sparse_rows_is_transformed_too(monkeypatch):
+    monkeypatch.setattr("bigsub.methods.features.SPARSE_RUN_ROWS", 50)
+    monkeypatch.setattr("bigsub.methods.features.BLOCK_VALUES", 700 * 50)
+    monkeypatch.setattr("bigsub.methods.features.RUN_WORK", 1)
+    dense = counts(4).toarray()
+    dense[:20] += 1
+    model = IncrementalPCA(K, whiten=True).fit(dense)
+    assert_allclose(
+        model.transform(scipy.sparse.csr_array(dense)), model.transform(dense), atol=1e-4
+    )

@@ -67,7 +67,7 @@ def test_the_surveys_draw_depends_on_the_seed_and_not_on_the_other_rows(table):
 def test_each_target_is_judged(table, monkeypatch):
     monkeypatch.delenv("BIGSUB_DATA", raising=False)
     rows = table("--suite=targets", "-k=5")
-    assert len(rows) == 25
+    assert len(rows) == 28
     assert [row["Met"] in ("yes", "NO") for row in rows] == [bool(row["Target"]) for row in rows]
     assert all(("MB" in row["bigsub"]) == ("sparse" in row["Work"]) for row in rows)
 

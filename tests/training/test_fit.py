@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import bigsub
 from bigsub import Compute
+from bigsub.errors import InputError
 from tests.support import faults, oracles
 from tests.support.data import file_contents, pixels, store_of
 
@@ -223,3 +224,8 @@ def test_a_dry_run_writes_nothing_when_a_tables_units_change(monkeypatch):
     store_of("store", rows[40:] * [1e6, 1, 1, 1, 1], np.arange(40) % 4)
     monkeypatch.setattr("bigsub.storage.local.Local.write", lambda *_: 1 / 0)
     assert bigsub.fit("store", "model", dry_run=True).rows == 40
+
+
+def test_an_array_in_place_of_a_path_points_to_the_estimators():
+    with pytest.raises(InputError, match="use an estimator"):
+        bigsub.fit(np.ones((9, 4)), "model")

@@ -54,14 +54,14 @@ def cut_fastest(
     if _suits_summing(summarizer, data, under_way=summing):
         width = data.format.n_features
         block = max(SUMMED_VALUES // width // 64 * 64, SUMMED_ROWS * (width > 128))
-        runs = _cut(summarizer, data, Runs(data.ids, 0, block, summed=True))
+        runs = cut_evenly(summarizer, data, Runs(data.ids, 0, block, summed=True))
         if fits(runs) and (floor := _floor(summarizer, data)) is not None:
             return replace(runs, floor=floor)
     if summarizer.sweeps(data) and budget.fits(Needs(summarizer.probe_bytes(data), 0)):
         probe, sources = summarizer.probe(data)
         runs = Runs(data.ids, 0, _swept_block_rows(data.format), probe=probe, sources=sources)
         if probe and fits(runs):
-            return _cut(summarizer, data, runs)
+            return cut_evenly(summarizer, data, runs)
     return cut_runs(summarizer, data, seen, budget)
 
 
@@ -74,7 +74,7 @@ def cut_runs(summarizer: Summarizer, data: Dataset, seen: int, budget: Budget) -
             fold_needs(summarizer, data, seen, runs)
         ):
             runs = replace(runs, block_rows=max(runs.block_rows // 2, LEAST_BLOCK_ROWS))
-    return _cut(summarizer, data, runs)
+    return cut_evenly(summarizer, data, runs)
 
 
 def usual_block_rows(summarizer: Summarizer, stored: ImageFormat) -> int:
@@ -114,7 +114,8 @@ def fold_needs(summarizer: Summarizer, data: Dataset, seen: int, runs: Runs) -> 
     return Needs(held, summarizer.task_bytes(data, rank, runs) + summary)
 
 
-def _cut(summarizer: Summarizer, data: Dataset, runs: Runs) -> Runs:
+def cut_evenly(summarizer: Summarizer, data: Dataset, runs: Runs) -> Runs:
+    """The same way and blocks, in runs of a length that suits this data."""
     n, keep, width = len(data), summarizer.recipe.keep, data.format.n_features
     segment = segment_rows(summarizer, data, runs)
     if runs.probe:
