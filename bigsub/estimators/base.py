@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import threading
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -41,6 +42,8 @@ PARAMETERS = {"block_size": "batch_size"}
 CHANGEABLE = ("block_size", "whiten")
 #: Fewer values are transformed in less time than it takes to plan tasks for them.
 FEW_VALUES = 1 << 19
+
+_replacing = threading.Lock()
 
 
 def fitted_attribute(read: Callable[[FittedState], Any]) -> Any:
@@ -207,7 +210,8 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return {} if names is None else {"feature_names": names.tolist()}
 
     def _restore(self, fitted: FittedState, extras: dict[str, Any]) -> Self:
-        self._fitted_state, self.n_features_in_ = fitted, fitted.format.n_features
+        with _replacing:
+            self._fitted_state, self.n_features_in_ = fitted, fitted.format.n_features
         if "feature_names" in extras:
             self.feature_names_in_ = np.array(extras["feature_names"], object)
         return self
@@ -219,8 +223,11 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self._fitted_state
 
     def _fitted(self) -> FittedState:
-        if (fitted := self._given()).waiting:
-            self._fitted_state = fitted = fitted.caught_up()
+        if (fitted := (given := self._given()).caught_up()) is not given:
+            # Another thread may have added rows in the meantime.
+            with _replacing:
+                if self._fitted_state is given:
+                    self._fitted_state = fitted
         return fitted
 
     def _needs_no_names(self, X: Any) -> bool:

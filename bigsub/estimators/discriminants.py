@@ -365,8 +365,7 @@ class ICDCA(Supervised):
             fitted.state, old, self._classes.texts([None] * len(old) if y is None else y, len(old))
         )
         state = replaced(cast(Icdca, fitted.method), fitted.state, positions, old, new)
-        self._fitted_state = fitted.changed(state=state)
-        return self
+        return self._restore(fitted.changed(state=state), {})
 
 
 def _links(must: Any, cannot: Any) -> Links | None:

@@ -179,7 +179,8 @@ def _square_sums(rows: np.ndarray, shape: tuple[int, ...], side: int) -> np.ndar
     """Of whole images, or of whole lines of them. Squares at the far edges may be cut short."""
     if side == 1:
         return rows
-    images, roomy = rows.reshape(len(rows), -1, *shape[1:]), np.result_type(rows, np.uint16)
+    images = rows.reshape(len(rows), -1, *shape[1:])
+    roomy = np.uint16 if rows.dtype == np.uint8 else np.result_type(rows, np.float32)
     bands = images[:, ::side].astype(roomy)
     for line in (images[:, top::side] for top in range(1, side)):
         bands[:, : line.shape[1]] += line

@@ -15,8 +15,12 @@ from bigsub.linalg.update import EPS64, ROUNDING_UNITS, Precision
 #: Products are in float32 while a row's squared length is at most so many times the least variance
 #: that is wanted. Past the second, even float64 would swamp that variance, so QR takes over.
 SINGLE_SPAN, DOUBLE_SPAN = 1e5, 1e9
+ORIGIN_SPAN = 1e7
 #: Rows this short are those of tables, whose users may read many digits of each variance.
 TABLE_WIDTH, TABLE_SPAN = 256, 1e3
+#: Repeated values round the same way each time, so long sums in float32 drift. BLAS keeps its sums
+#: short only if there are enough columns.
+LEAST_SINGLE_WIDTH, SUM_ROWS = 16, 64
 
 
 def least_variance(sample: np.ndarray, k: int) -> float | None:
@@ -24,7 +28,7 @@ def least_variance(sample: np.ndarray, k: int) -> float | None:
     rows = np.subtract(widened(sample), sample.mean(axis=0, dtype=np.float64))
     with np.errstate(over="ignore", invalid="ignore"):
         products = rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T
-    k = min(k, int(np.ptp(sample, axis=0).astype(bool).sum()), len(rows) - 1)
+    k = min(k, int((sample != sample[0]).any(axis=0).sum()), len(rows) - 1)
     if not k or not np.isfinite(products).all():
         return None
     values = lapack.eigenvalues(products)[:k] / len(rows)
@@ -41,7 +45,9 @@ def sum_blocks(
     width, totals = len(space.mean), None
     for block in blocks:
         totals = totals or (_ByteTotals if block.dtype == np.uint8 else _Totals)(block)
-        if not totals.add(block, floor):
+        # An origin that is given may lie so far off that its distance would swamp all else.
+        reach = np.linalg.norm(totals.origin - space.mean) * (recipe.center != "running")
+        if 0 < math.sqrt(ORIGIN_SPAN * floor) < reach or not totals.add(block, floor):
             space = absorb(space, block, recipe)
     if not (totals and (count := totals.count)):
         return space
@@ -66,6 +72,12 @@ def sum_blocks(
     return merge(space, added, recipe)
 
 
+def _column_sums(rows: np.ndarray) -> np.ndarray:
+    whole = len(rows) - len(rows) % SUM_ROWS
+    partial = np.ones(SUM_ROWS, rows.dtype) @ rows[:whole].reshape(-1, SUM_ROWS, rows.shape[1])
+    return np.vstack([partial, rows[whole:]]).sum(axis=0, dtype=np.float64)
+
+
 class _Totals:
     """Of rows less an origin that lies among them: their sums, and their columns' products."""
 
@@ -73,7 +85,8 @@ class _Totals:
         width, some = first.shape[1], widened(first[:256])
         self.count, self.rounding, self.grain = 0, 0.0, grain_of(first.dtype)
         self.sums, self._products = np.zeros(width), np.zeros((width, width))
-        self._span = is_narrow(first.dtype) * (SINGLE_SPAN if width > TABLE_WIDTH else TABLE_SPAN)
+        allows_single = is_narrow(first.dtype) and width >= LEAST_SINGLE_WIDTH
+        self._span = allows_single * (SINGLE_SPAN if width > TABLE_WIDTH else TABLE_SPAN)
         with np.errstate(over="ignore", invalid="ignore"):
             origin = some.mean(axis=0, dtype=np.float64)
             # Rows that lie about zero already need no copy.
@@ -91,7 +104,7 @@ class _Totals:
                 trace = float(np.trace(products))
             if trace < min(span * floor * len(rows) or np.inf, np.finfo(dtype).max):
                 self._products += products
-                self.sums += np.ones(len(rows), dtype) @ rows
+                self.sums += _column_sums(rows)
                 self.rounding += ROUNDING_UNITS * float(np.finfo(dtype).eps) * trace
                 self.count += len(rows)
                 return True

@@ -120,7 +120,7 @@ class Linear(Projection):
 
     @property
     def is_near_origin(self) -> bool:
-        """Whether the mean may be taken off after the product, at the cost of three bits."""
+        """Whether the mean may be taken off after the product, at the cost of a few bits."""
         return False
 
     def apply(self, block: Any) -> np.ndarray:
@@ -131,6 +131,7 @@ class Linear(Projection):
             return (block - self.mean).astype(dtype, copy=False) @ self.components.T
         if not is_dense or (block.dtype.kind == "f" and self.is_near_origin):
             rows = widened(block) if is_dense else block
+            dtype = dtype if self.is_near_origin else np.dtype(np.float64)
             features = rows.astype(dtype, copy=False) @ self.components.T
             features -= self.components @ self.mean.astype(dtype)
             return features

@@ -11,6 +11,7 @@ from sklearn.decomposition import PCA
 import bigsub
 from bigsub import ICDCA, Fisherfaces, IncrementalPCA
 from bigsub.errors import InputError
+from bigsub.estimators.fitted import FittedState
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.integers(3, size=300)
@@ -78,3 +79,17 @@ def test_transform_names_a_bad_row_even_in_a_column_of_no_weight(bad, count):
     model.components_[:, 0], rows[-2, 0] = 0, bad
     with pytest.raises(InputError, match=f"Row {count - 2}"):
         model.transform(rows)
+
+
+def test_a_read_does_not_undo_a_batch_that_another_thread_adds(monkeypatch):
+    model, caught_up = IncrementalPCA(3).fit(ROWS[:100]), FittedState.caught_up
+
+    def overtaken(fitted):
+        monkeypatch.undo()
+        model.partial_fit(ROWS[200:])
+        return caught_up(fitted)
+
+    model.partial_fit(ROWS[100:200])
+    monkeypatch.setattr(FittedState, "caught_up", overtaken)
+    model.transform(ROWS[:1])
+    assert_allclose(model.explained_variance_, PCA(3).fit(ROWS).explained_variance_)

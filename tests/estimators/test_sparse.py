@@ -102,3 +102,11 @@ def test_a_dense_stretch_among_sparse_rows_is_transformed_too(monkeypatch):
     assert_allclose(
         model.transform(scipy.sparse.csr_array(dense)), model.transform(dense), atol=1e-4
     )
+
+
+def test_a_column_with_a_large_offset_keeps_its_digits():
+    dense = counts(5).toarray()
+    dense[:, 3] += 1e6
+    model = IncrementalPCA(K).fit(dense)
+    expected = (dense - model.mean_) @ model.components_.T
+    assert_allclose(model.transform(scipy.sparse.csr_array(dense)), expected, atol=1e-5)

@@ -31,7 +31,8 @@ class Eigenfaces(Linear):
 
     @property
     def is_near_origin(self) -> bool:
-        return bool(self.mean @ self.mean <= 64 * self.variances.sum())
+        most = min(64 * self.variances.sum(), 1e5 * self.variances.min(initial=np.inf))
+        return bool(self.mean @ self.mean <= most)
 
     def scree(self) -> Scree:
         held = {"Variance held": f"{self.variance_shares.sum():.1%}"}
@@ -55,11 +56,12 @@ class Eigenfaces(Linear):
         return np.where(self.variances > 0, np.sqrt(self.variances), np.inf)
 
 
-def eigenfaces(space: Eigenspace, k: int, *, whiten: bool = False) -> Eigenfaces:
+def eigenfaces(space: Eigenspace, k: int, *, whiten: bool, narrow: bool) -> Eigenfaces:
+    """`narrow` says that float32 holds the rows exactly."""
     axes = principal_axes(space, k)
     axes = completed(axes, min(k, space.count, len(space.mean)))
     # Pixels are projected in float32, whether or not there were enough of them to be summed.
-    is_summed = space.scatter is not None and len(space.mean) > EXACT_WIDTH
+    is_summed = narrow and space.scatter is not None and len(space.mean) > EXACT_WIDTH
     dtype = np.dtype(np.float32) if is_summed else space.basis.dtype
     angles = np.minimum(axes.bound.angles + np.finfo(dtype).eps, np.pi / 2)
     return Eigenfaces(

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from bigsub.errors import check_choice
-from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed
+from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed, is_narrow
 from bigsub.methods.method import FitContext, Method, check_shared_settings
 from bigsub.methods.pca.eigenfaces import Eigenfaces, describe_spectrum, eigenfaces
 from bigsub.methods.pca.fold import Fold, empty_fold, fold_without, plan_fold
@@ -94,7 +96,8 @@ class Pca(Method[PcaState]):
         return state.plan(summarizer, fit, plan_stream if self.schedule == "stream" else plan_fold)
 
     def finish(self, state: PcaState, fit: FitContext, previous: Projection | None) -> Eigenfaces:
-        return eigenfaces(self.space(state), self.n_components, whiten=self.whiten)
+        narrow = is_narrow(np.dtype(fit.data.format.dtype))
+        return eigenfaces(self.space(state), self.n_components, whiten=self.whiten, narrow=narrow)
 
     def without(self, state: PcaState, gone: IdSet, fit: FitContext) -> PcaState | None:
         return state.without(gone, self.summarizer(fit.data.format.n_features))
