@@ -56,12 +56,15 @@ def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def tile_products(block: np.ndarray, origin: np.ndarray, height: int) -> np.ndarray:
     """The tiles on the diagonal of `(block - origin) @ (block - origin).T`, padded with zeros."""
     block, origin = np.ascontiguousarray(block), origin.astype(np.uint8)[None]
-    tiles, middle = np.zeros((-(-len(block) // height), height, height)), dots(origin, origin) / 2
+    tiles = np.zeros((count := -(-len(block) // height), height, height))
     for top, tile in zip(range(0, len(block), height), tiles, strict=True):
         rows = block[top : top + height]
-        upper, along = _in_parts(numkong.dots_symmetric, rows), dots(rows, origin) - middle
-        whole = np.where(_below_diagonal(len(rows)), upper.T, upper)
-        tile[: len(rows), : len(rows)] = whole - along - along[:, None]
+        tile[: len(rows), : len(rows)] = _in_parts(numkong.dots_symmetric, rows)
+    tiles = np.where(np.tri(height, dtype=bool), tiles.mT, tiles)
+    along = np.pad(dots(block, origin) - dots(origin, origin) / 2, (0, -len(block) % height))
+    tiles -= along.reshape(count, 1, height) + along.reshape(count, height, 1)
+    last = len(block) - (count - 1) * height
+    tiles[-1, last:] = tiles[-1, :, last:] = 0
     return tiles
 
 
@@ -80,8 +83,3 @@ def _in_parts(multiply: Callable[..., Any], *rows: np.ndarray) -> np.ndarray:
         return np.asarray(multiply(*rows), np.float64)
     parts = (slice(start, start + MOST_TERMS) for start in range(0, rows[0].shape[1], MOST_TERMS))
     return reduce(np.add, (_in_parts(multiply, *(r[:, p].copy() for r in rows)) for p in parts))
-
-
-@cache
-def _below_diagonal(size: int) -> np.ndarray:
-    return np.tri(size, dtype=bool)

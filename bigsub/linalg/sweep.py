@@ -61,7 +61,8 @@ def sweep(space: Eigenspace, blocks: Iterable[np.ndarray], probe: Probe, recipe:
     """`space` and the blocks. The recipe may have no half-life."""
     first = next(blocks := iter(blocks))
     adder = (ByteAdder if first.dtype == np.uint8 else FloatAdder)(probe, first.dtype)
-    for strays in reblock(adder.add(itertools.chain([first], blocks)), STRAY_ROWS):
+    left_out = (block[adder.add(block)] for block in itertools.chain([first], blocks))
+    for strays in reblock(left_out, STRAY_ROWS):
         space = absorb(space, strays, recipe)
     return Summary(space, adder.sums() if adder.count else None)
 

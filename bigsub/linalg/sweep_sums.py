@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,12 +12,12 @@ from bigsub.linalg import integers
 from bigsub.linalg.eigenspace import grain_of
 from bigsub.linalg.operators import widened
 from bigsub.linalg.probe import TILE_ROWS, Probe, norms
-from bigsub.linalg.stack import cached_slices, reblock
+from bigsub.linalg.stack import cached_slices
 
 #: One byte loses a ten-thousandth of a variance. So many directions, being more exact, get two.
 LEADING = 8
 LARGEST = 127
-BATCH_BYTES, PIECE_VALUES, PANEL_COLUMNS = 12 << 20, 3 << 19, 750
+BLOCK_BYTES = 12 << 20
 
 
 @dataclass(frozen=True)
@@ -53,8 +50,8 @@ class Adder(ABC):
         self.gram, self.squares = np.zeros((rank + 1, rank + 1)), np.zeros(width)
 
     @abstractmethod
-    def add(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Yields the rows that are left out, as they are unlike the probe's sample."""
+    def add(self, block: np.ndarray) -> np.ndarray:
+        """Returns a mask of the rows that are left out, as they are unlike the probe's sample."""
 
     @abstractmethod
     def _products(self) -> tuple[np.ndarray, np.ndarray]:
@@ -85,10 +82,7 @@ class FloatAdder(Adder):
         self._total = np.zeros((len(self.squares), len(self.gram)), probe.weights.dtype)
         self._product, self._rows = np.empty_like(self._total), self._total[:0]
 
-    def add(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        return (block[self._add(block)] for block in blocks)
-
-    def _add(self, block: np.ndarray) -> np.ndarray:
+    def add(self, block: np.ndarray) -> np.ndarray:
         probe, count, padded = self.probe, len(block), len(block) + -len(block) % TILE_ROWS
         if len(self._rows) < padded:
             self._rows = np.empty((padded, block.shape[1]), self._total.dtype)
@@ -119,7 +113,8 @@ class ByteAdder(Adder):
     """Y is rounded to bytes too, so that the large product is one of integers.
 
     A projection onto the rounded columns is still a projection. It leaves out no more than the
-    squares of what the rounding took. All work is done on pieces that stay in the cache.
+    squares of what the rounding took. Steps take whole blocks: pieces that stay in the cache are no
+    faster on two cores, and on many they spend their time waiting for the interpreter lock.
     """
 
     def __init__(self, probe: Probe, dtype: np.dtype) -> None:
@@ -127,39 +122,21 @@ class ByteAdder(Adder):
         self._leading, width = min(LEADING, len(probe.reach)), len(probe.origin)
         self._steps = (probe.reach / LARGEST).astype(np.float32)
         self._fine_steps = self._steps[: self._leading] / (2 * LARGEST)
-        # A panel holds whole bands of squares.
-        band = probe.side * math.prod(probe.shape[1:]) if probe.side > 1 else 1
-        step = band * max(PANEL_COLUMNS // band, 1)
-        self._panels = [slice(left, min(left + step, width)) for left in range(0, width, step)]
         # For each row there are its second bytes, its first bytes, and a one.
         self._digit_sums = np.zeros(self._leading + len(self.gram), np.int64)
         self._totals: np.ndarray = np.zeros((width, len(self._digit_sums)), np.int32)
         self._origin_sums = probe.square_sums(probe.origin[None])
 
-    def add(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        width = len(self.squares)
-        step = TILE_ROWS * max(PIECE_VALUES // width // TILE_ROWS, 1)
-        count, pieces = batch_rows(width) // step or 1, reblock(blocks, step)
-        while batch := list(itertools.islice(pieces, count)):
-            yield self._add(batch)
-
-    def _add(self, pieces: list[np.ndarray]) -> np.ndarray:
-        tiles = [integers.tile_products(piece, self.probe.origin, TILE_ROWS) for piece in pieces]
-        panels, sums = [], []
-        for columns in self._panels:
-            panels.append(panel := integers.transposed(np.vstack([p[:, columns] for p in pieces])))
-            sums.append(self.probe.square_sums(panel.T).T)
-            self.squares[columns] += integers.dots(panel, panel)
-        digits, is_stray = self._digits(np.concatenate(tiles), np.vstack(sums, dtype="f4").T)
+    def add(self, block: np.ndarray) -> np.ndarray:
+        tiles = integers.tile_products(block, self.probe.origin, TILE_ROWS)
+        columns = integers.transposed(block)
+        digits, is_stray = self._digits(tiles, self.probe.square_sums(columns.T).astype(np.float32))
+        swept = columns.compress(~is_stray, axis=1) if is_stray.any() else columns
+        self.squares += integers.dots(swept, swept)
         if self.count > 2 * integers.MOST_TERMS:
             self._totals = self._totals.astype(np.int64, copy=False)
-        for columns, panel in zip(self._panels, panels, strict=True):
-            self._totals[columns] += integers.product(panel, digits)
-        if not is_stray.any():
-            return pieces[0][:0]
-        strays = np.vstack(pieces)[is_stray]
-        self.squares -= np.einsum("ij,ij->j", strays, strays, dtype=np.float64)
-        return strays
+        self._totals += integers.product(columns, digits)
+        return is_stray
 
     def _digits(self, tiles: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums -= self._origin_sums
@@ -179,18 +156,15 @@ class ByteAdder(Adder):
         return digits.astype(np.int8), is_stray
 
     def _products(self) -> tuple[np.ndarray, np.ndarray]:
-        origin, leading, exact = self.probe.origin, self._leading, self._totals.dtype
-        cross = np.empty((len(origin), len(self._steps)), np.float32)
-        for columns in self._panels:
-            whole = self._totals[columns]
-            whole -= np.outer(origin[columns].astype(exact), self._digit_sums.astype(exact))
-            np.multiply(whole[:, leading:-1], self._steps, cross[columns], dtype=np.float32)
-            cross[columns, :leading] += whole[:, :leading] * self._fine_steps
+        origin, leading, totals = self.probe.origin, self._leading, self._totals
+        totals -= np.outer(origin.astype(totals.dtype), self._digit_sums.astype(totals.dtype))
+        cross = np.multiply(totals[:, leading:-1], self._steps, dtype=np.float32)
+        cross[:, :leading] += totals[:, :leading] * self._fine_steps
         sums = self._totals[:, -1].astype(np.float64)
         self.squares -= origin * (2 * sums + self.count * origin.astype(np.float64))
         return cross, sums
 
 
-def batch_rows(row_bytes: int) -> int:
+def swept_rows(row_bytes: int) -> int:
     """So many rows share the cost of adding their product to the sums."""
-    return TILE_ROWS * min(max(BATCH_BYTES // row_bytes // TILE_ROWS, 4), 18)
+    return TILE_ROWS * min(max(BLOCK_BYTES // row_bytes // TILE_ROWS, 4), 18)

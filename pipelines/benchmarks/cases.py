@@ -25,8 +25,8 @@ Action = Callable[[], Any]
 
 #: A quick action is repeated for this long in each turn.
 TURN_SECONDS = 0.02
-#: BLAS threads spin for a while after their work, and would slow the other side.
-REST_SECONDS = 0.05
+#: BLAS threads spin for about 0.1 s after their work, and would slow the other side.
+REST_SECONDS = 0.15
 #: A round this long is not repeated, because warming up is a negligible part of it.
 LONG_SECONDS = 15
 EQUAL_ERROR_FACTOR, NEGLIGIBLE_ERROR = 3, 1e-5

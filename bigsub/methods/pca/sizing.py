@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from bigsub.data.dataset import Dataset
 from bigsub.execution.budget import Budget, Needs
-from bigsub.linalg.probe import TILE_ROWS
 from bigsub.linalg.scatter import least_variance
-from bigsub.linalg.sweep_sums import batch_rows
+from bigsub.linalg.sweep_sums import swept_rows
 from bigsub.methods.pca.summarizer import LEAST_SWEEP_ROWS, Summarizer
 from bigsub.methods.plan import Runs
 from bigsub.storage.image_format import ImageFormat
@@ -59,7 +58,7 @@ def cut_fastest(
             return replace(runs, floor=floor)
     if summarizer.sweeps(data) and budget.fits(Needs(summarizer.probe_bytes(data), 0)):
         probe, sources = summarizer.probe(data)
-        runs = Runs(data.ids, 0, _swept_block_rows(data.format), probe=probe, sources=sources)
+        runs = Runs(data.ids, 0, swept_rows(data.format.row_bytes), probe=probe, sources=sources)
         if probe and fits(runs):
             return cut_evenly(summarizer, data, runs)
     return cut_runs(summarizer, data, seen, budget)
@@ -86,12 +85,6 @@ def usual_block_rows(summarizer: Summarizer, stored: ImageFormat) -> int:
         return block
     # With few columns the update takes a block's exact scatter, so long blocks are cheapest.
     return max(block, 8 * width, (1 << 20) // width, min(32 * width, (1 << 25) // width))
-
-
-def _swept_block_rows(stored: ImageFormat) -> int:
-    """Bytes are gathered into batches by the sweep itself, which saves a copy."""
-    is_bytes = stored.dtype == "uint8" and stored.n_features > 4096
-    return 2 * TILE_ROWS if is_bytes else batch_rows(stored.row_bytes)
 
 
 def segment_rows(summarizer: Summarizer, data: Dataset, runs: Runs) -> int:

@@ -21,7 +21,7 @@ from bigsub.linalg.scatter import sum_blocks
 from bigsub.linalg.sparse import absorb_sparse
 from bigsub.linalg.stack import PANEL_COLUMNS, WHOLE_COLUMNS
 from bigsub.linalg.sweep import STRAY_ROWS, Summary, sweep
-from bigsub.linalg.sweep_sums import LEADING, batch_rows
+from bigsub.linalg.sweep_sums import LEADING
 from bigsub.methods.plan import Runs
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat
@@ -146,7 +146,7 @@ class Summarizer:
             return 5 * summary + reading + floats
         height = height if runs.probe else rank + block
         updating = 8 * height * (width if width <= WHOLE_COLUMNS else 2 * PANEL_COLUMNS)
-        sweeping = 3 * summary + floats + 2 * batch_rows(width) * width if runs.probe else 0
+        sweeping = 3 * summary + floats + block * width if runs.probe else 0
         return 2 * summary + reading + updating + sweeping + 48 * min(height, width) ** 2
 
 
