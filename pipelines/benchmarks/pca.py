@@ -2,6 +2,7 @@
 
 from functools import cache, partial
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from pipelines.benchmarks import pca_peers as peers
 from pipelines.benchmarks.exact import ExactPca
 from pipelines.benchmarks.harness import (
     ROOT,
+    Measured,
     Options,
     bigsub,
     fresh_fit,
@@ -41,7 +43,7 @@ def run(options: Options) -> None:
             for kind, data in (("a store", store), ("the `.npy`", faces)):
                 name = f"{version} on {kind}"
                 rows[name], outputs[name], roots[name] = n, scratch / f"model{len(outputs)}", root
-                contenders[name] = partial(fresh_fit, data, outputs[name], "-k", k, root=root)
+                contenders[name] = partial(_cached_fit, Path(data), outputs[name], k, root)
 
     def add_peer(name: str, function: object, count: int, *more: object) -> None:
         rows[name], outputs[name] = count, scratch / f"components{len(outputs)}.npy"
@@ -49,7 +51,7 @@ def run(options: Options) -> None:
 
     def best_batch(function: object) -> int:
         sizes, out = sorted({max(size, k) for size in (128, 256, 512, 1024)}), scratch / "trial.npy"
-        return min(sizes, key=lambda size: peer(function, faces, few // 4, k, out, size).seconds)
+        return min(sizes, key=lambda size: peer(function, faces, few, k, out, size).seconds)
 
     def best_fbpca() -> tuple[int, int]:
         """The settings with the least arithmetic that are accurate enough, or else the last."""
@@ -102,6 +104,15 @@ def run(options: Options) -> None:
         ],
     )
     print(f"At 4·k·d operations, {floor:,.0f} images a second: bigsub has {ours / floor:.0%}.")
+
+
+def _cached_fit(data: Path, model: Path, k: int, root: Path) -> Measured:
+    """Peers have their data in memory, and a large one may have pushed these files out of it."""
+    for file in filter(Path.is_file, [data, *data.rglob("*")]):
+        with file.open("rb") as stream:
+            while stream.read(1 << 22):
+                pass
+    return fresh_fit(data, model, "-k", k, root=root)
 
 
 def _is_installed(package: str) -> bool:
