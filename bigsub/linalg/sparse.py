@@ -57,7 +57,7 @@ def absorb_sparse(space: Eigenspace, rows: Any, recipe: Recipe, wanted: int) -> 
         # The mean is taken off after the products, so its size counts in their rounding.
         size = float(squares.sum() + count * mean @ mean)
     for precision in [Precision.SINGLE] * is_narrow(rows.dtype) + [Precision.DOUBLE]:
-        if not 0 < size < np.finfo(dtype := precision.dtype).max ** 0.5:
+        if not 0 < size < math.sqrt(np.finfo(dtype := precision.dtype).max):
             continue
         centred = _Centred(rows.astype(dtype, copy=False), mean.astype(dtype))
         basis, values = _leading(centred, column_scatter, recipe.keep, wanted)
