@@ -9,7 +9,12 @@ from bigsub.linalg.probe import Probe
 
 
 def true_variances(rows, k):
-    return np.linalg.eigvalsh(np.atleast_2d(np.cov(rows.T.astype(np.float64))))[::-1][:k]
+    columns = rows.T.astype(np.float64, order="C")
+    columns -= columns.mean(axis=1, keepdims=True)
+    # On few columns, a matrix product would round more than the model may. `sum` adds in pairs.
+    few = len(columns) <= 5
+    scatter = (columns[:, None] * columns).sum(axis=2) if few else columns @ columns.T
+    return np.linalg.eigvalsh(scatter)[::-1][:k] / (len(rows) - 1)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -21,8 +26,7 @@ def test_a_few_repeated_values_stay_within_the_certificate(values, width, order)
     rows = np.asarray(rows, bool if rows.dtype == bool else np.float32, order)
     model = IncrementalPCA(k := min(width, 5)).fit(rows)
     errors = np.abs(model.explained_variance_ - true_variances(rows, k))
-    # NumPy's own answer is no better than 1e-12.
-    assert errors.max() <= model.error_bound_.rounding + 1e-12
+    assert errors.max() <= model.error_bound_.rounding
     assert_allclose(model.mean_, rows.mean(axis=0, dtype=np.float64), rtol=1e-6)
 
 

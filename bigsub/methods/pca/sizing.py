@@ -36,7 +36,8 @@ SWEEP_OVERHEAD = 200
 MOST_SUMMED_COLUMNS = 2048
 #: Fewer rows would not repay the decomposition of a scatter.
 LEAST_ROWS_A_COLUMN, SUMMED_ROWS = 4, 4096
-#: Short rows are summed in blocks of so many values, which stay in the cache.
+#: Short rows are summed in blocks of so many values, which stay in the cache. The very shortest
+#: get fewer, because a longer sum would round by more than the certificate allows.
 SUMMED_VALUES = 1 << 17
 
 
@@ -52,7 +53,7 @@ def cut_fastest(
         return replace(cut_runs(summarizer, data, seen, budget), run_rows=len(data))
     if _suits_summing(summarizer, data, under_way=summing):
         width = data.format.n_features
-        block = max(SUMMED_VALUES // width // 64 * 64, SUMMED_ROWS * (width > 128))
+        block = max(SUMMED_VALUES // max(width, 16) // 64 * 64, SUMMED_ROWS * (width > 128))
         runs = cut_evenly(summarizer, data, Runs(data.ids, 0, block, summed=True))
         if fits(runs) and (floor := _floor(summarizer, data)) is not None:
             return replace(runs, floor=floor)
