@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -68,8 +68,21 @@ class Matches:
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
-    def __getitem__(self, probes: slice) -> Matches:
-        return Matches(self.distances[probes], self.people[probes], self.rows[probes])
+    def __getitem__(self, at: Any) -> Matches:
+        return Matches(self.distances[at], self.people[at], self.rows[at])
+
+    def __setitem__(self, at: Any, other: Matches) -> None:
+        self.distances[at], self.people[at], self.rows[at] = vars(other).values()
+
+    def bettered_by(self, other: Matches) -> Matches:
+        """As many of the nearest people of both. In `other`, a person may occur repeatedly."""
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        both, best = Matches(*map(np.hstack, pairs)), Matches.none(*self.people.shape)
+        for rank in range(best.people.shape[1]):
+            best[:, rank] = both[np.arange(len(both.people)), both.distances.argmin(axis=1)]
+            both.distances[both.people == best.people[:, rank, None]] = np.inf
+        best[~(best.distances < np.inf)] = Matches.none()
+        return best
 
 
 def nearest_people(probes: Points, gallery: Iterable[Points], top: int, metric: Metric) -> Matches:
@@ -94,33 +107,46 @@ class _Search:
 
     def look_at(self, block: Points, offset: int) -> None:
         for tile in _growing_tiles(len(block), offset, TILE_ENTRIES // len(self.features)):
-            known, worst = block.screen(self.metric)[:, tile], self.best.distances[:, -1]
-            reach = worst**2 / 2 if self.metric == "euclidean" else worst
-            margin = 2 * EPS32 * (len(known) + 4) * (self.half_squares + known[-1].max()) + 1e-30
+            # Comparisons are written so that whatever overflowed goes on to float64.
             with np.errstate(over="ignore", invalid="ignore"):
-                limits, scores = reach - self.half_squares + margin, self.screen @ known
-            # Written so that whatever overflowed goes on to float64.
-            probes = np.flatnonzero(~(scores.min(axis=1) > limits))
-            if len(probes):
-                is_far = (scores[probes] > limits[probes, None]).all(axis=0)
-                self._rank(probes, block, tile.start + np.flatnonzero(~is_far), offset)
+                probes, rows = self._candidates(block[tile], block.screen(self.metric)[:, tile])
+            step = TILE_ENTRIES // self.features.shape[1] + 1
+            for some in (slice(start, start + step) for start in range(0, len(rows), step)):
+                self._rank(probes[some], block, tile.start + rows[some], offset)
+
+    def _candidates(self, tile: Points, known: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The pairs of a probe and a row that may change `best`, in order."""
+        worst, top = self.best.distances[:, -1], self.best.people.shape[1]
+        reach = worst**2 / 2 if self.metric == "euclidean" else worst
+        sizes = self.half_squares + known[-1].max()
+        margins = np.where(sizes < 1e37, 2 * EPS32 * (len(known) + 4) * sizes + 1e-30, np.inf)
+        limits = (reach - self.half_squares + margins).astype("f4")[:, None]
+        scores, rows = self.screen @ known, np.arange(len(tile))
+        is_far = scores > limits
+        if is_far.size - np.count_nonzero(is_far) > max(4 * top * len(scores), is_far.size // 256):
+            # Of each person, only the nearest images can matter, and only for the nearest people.
+            rows = np.argsort(tile.people, kind="stable")
+            scores, slack = scores.take(rows, axis=1), 2 * margins.astype("f4")[:, None]
+            if len(copies := np.flatnonzero(np.isin(tile.digests[rows], self.digests))):
+                probes, same = np.nonzero(self.digests[:, None] == tile.digests[rows[copies]])
+                scores[probes, copies[same]] = np.inf
+            _, starts, counts = np.unique(tile.people[rows], return_index=True, return_counts=True)
+            lows = np.minimum.reduceat(scores, starts, axis=1) + slack
+            if len(starts) > top:
+                limits = np.minimum(limits, np.partition(lows, top - 1)[:, top - 1, None])
+            is_far = scores > np.repeat(np.minimum(lows, limits), counts, axis=1)
+        probes, places = np.divmod(np.flatnonzero(~is_far), len(rows))
+        return np.divmod(np.sort(probes * len(rows) + rows[places]), len(rows))
 
     def _rank(self, probes: np.ndarray, block: Points, rows: np.ndarray, offset: int) -> None:
-        best, top, features = self.best, self.best.people.shape[1], self.features[probes]
-        known = prepared(block.features[rows], self.metric)
-        # About a near point, the expanded square cancels too little to spoil the order.
-        moved = known - known[0]
-        scores = np.vecdot(moved, moved) - 2 * (features - known[0]) @ moved.T
-        scores[self.digests[probes, None] == block.digests[rows]] = np.inf
-        chosen, found = _distinct(scores, block.people[rows][None], min(top, len(rows)))
-        exact = distances(features[:, None] - known[chosen], self.metric)
-        lengths = np.hstack([best.distances[probes], np.where(found, exact, np.inf)])
-        people = np.hstack([best.people[probes], block.people[rows][chosen]])
-        places = np.hstack([best.rows[probes], rows[chosen] + offset])
-        order, found = _distinct(lengths.copy(), people, top)
-        best.distances[probes] = np.where(found, np.take_along_axis(lengths, order, 1), np.inf)
-        best.people[probes] = np.where(found, np.take_along_axis(people, order, 1), NOBODY)
-        best.rows[probes] = np.where(found, np.take_along_axis(places, order, 1), NOBODY)
+        gaps = self.features[probes] - prepared(block.features[rows], self.metric)
+        is_copy = self.digests[probes] == block.digests[rows]
+        exact = np.where(is_copy, np.inf, distances(gaps, self.metric))
+        touched, starts, which = np.unique(probes, return_index=True, return_inverse=True)
+        places = np.arange(len(probes)) - starts[which]
+        new = Matches.none(len(touched), places.max() + 1)
+        new[which, places] = Matches(exact, block.people[rows], rows + offset)
+        self.best[touched] = self.best[touched].bettered_by(new)
 
 
 @dataclass(frozen=True)
@@ -197,18 +223,3 @@ def _growing_tiles(rows: int, before: int, most: int) -> Iterator[slice]:
         stop = start + min(max(before + start, FIRST_TILE_ROWS), max(most, 1))
         yield slice(start, stop)
         start = stop
-
-
-def _distinct(scores: np.ndarray, people: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
-    """The columns of each row's `top` lowest scores, one a person, and whether each is finite.
-
-    Overwrites `scores`.
-    """
-    people, probes = np.broadcast_to(people, scores.shape), np.arange(len(scores))
-    columns, found = np.zeros((len(scores), top), np.int64), np.zeros((len(scores), top), bool)
-    for rank in range(top):
-        columns[:, rank] = lowest = scores.argmin(axis=1)
-        found[:, rank] = scores[probes, lowest] < np.inf
-        if rank + 1 < top:
-            scores[people == people[probes, lowest][:, None]] = np.inf
-    return columns, found

@@ -55,3 +55,20 @@ def test_rounding_in_float32_never_rules_out_the_nearest(offset, scale):
         Points(probes, np.zeros(1100), np.full(1100, 1 << 60)), [gallery], 2, "euclidean"
     )
     assert_array_equal(found.rows, cdist(probes, known).argsort(axis=1)[:, :2])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_gallery_gives_the_answer_of_a_full_search(seed):
+    rng = np.random.default_rng(seed)
+    n_people, top = rng.choice([3, 40, 700]), rng.choice([1, 3])
+    people = np.sort(rng.integers(0, n_people, 1500))
+    people = rng.permutation(people) if seed % 2 else people
+    # Whole numbers give many ties, which go to the earlier row.
+    known = np.rint(3 * rng.normal(size=(n_people, 4))[people] + rng.normal(size=(1500, 4)))
+    gallery = Points(known, people, np.arange(1500, dtype=np.uint64) + 2)
+    found = nearest_people(gallery[::7], [gallery[:900], gallery[900:]], top, "euclidean")
+    distances = cdist(known[::7], known)
+    distances[np.arange(215), np.arange(0, 1500, 7)] = np.inf
+    for rows, order in zip(found.rows, distances.argsort(axis=1, kind="stable"), strict=True):
+        firsts = np.sort(np.unique(people[order], return_index=True)[1])
+        assert_array_equal(rows, order[firsts[:top]])
