@@ -45,10 +45,13 @@ class Agreement:
         return cls(len(agrees), int(agrees.sum()))
 
     def falls_short(self, least: float, usual: float | None) -> bool:
+        if self.agreed >= least * self.checked:
+            return False
         from scipy.special import bdtr
 
-        is_clear = usual is None or bdtr(self.agreed, self.checked, min(usual, 0.95)) < SIGNIFICANCE
-        return bool(self.agreed < least * self.checked and is_clear)
+        return bool(
+            usual is None or bdtr(self.agreed, self.checked, min(usual, 0.95)) < SIGNIFICANCE
+        )
 
     def beats(self, chance: float) -> bool:
         from scipy.special import bdtrc
