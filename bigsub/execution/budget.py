@@ -7,6 +7,8 @@ from bigsub.messages import show_bytes
 
 #: Python, the libraries and the local scheduler.
 BASELINE_BYTES = 200 << 20
+#: A task's item or result is taken to be this many times smaller than all that the task holds.
+RESULT_SHARE = 4
 
 
 @dataclass(frozen=True)
@@ -43,4 +45,4 @@ class Budget:
         """How many tasks may be under way at once."""
         self.require(needs)
         spare = self.total - BASELINE_BYTES - needs.coordinator
-        return max(spare // max(needs.task // (4 if self.remote else 1), 1), 1)
+        return max(spare // max(needs.task // (RESULT_SHARE if self.remote else 1), 1), 1)

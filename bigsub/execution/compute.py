@@ -37,8 +37,9 @@ class Compute:
     ----------
     workers : int, default=None
         The number of workers on this machine. By default, there is one for each core.
-    scheduler : str, default=None
-        The address of a Dask scheduler. Its workers must be able to read the data and the model.
+    scheduler : str, distributed.Client or Dask cluster, default=None
+        The address of a Dask scheduler, or a client or cluster that is running. bigsub leaves
+        those open. The workers must be able to read the data.
     scheduler_file : str or path-like, default=None
         The file in which a Dask scheduler has written its address.
     memory : int or str, default=None
@@ -62,7 +63,7 @@ class Compute:
     """
 
     workers: int | None = None
-    scheduler: str | None = None
+    scheduler: Any = None
     scheduler_file: Any = None
     memory: int | str | None = None
     wait: float = WAIT_SECONDS
@@ -74,6 +75,12 @@ class Compute:
         if sum(map(bool, (self.workers, self.scheduler, self.scheduler_file, self.slurm))) > 1:
             raise InputError(
                 "Give only one of `workers`, `scheduler`, `scheduler_file` and [cluster]."
+            )
+        is_live = any(hasattr(self.scheduler, name) for name in ("submit", "scheduler_address"))
+        if not (is_live or isinstance(self.scheduler, str | None)):
+            raise InputError(
+                "`scheduler` takes an address, a Dask client or a Dask cluster, and was given "
+                f"{type(self.scheduler).__name__}."
             )
         if self.scheduler_file is not None and not Path(self.scheduler_file).is_file():
             raise InputError(f"There is no scheduler file {self.scheduler_file}.")

@@ -7,15 +7,16 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 from bigsub.execution.blas import one_blas_thread
 from bigsub.execution.budget import Needs
-from bigsub.execution.runner import Pending, persistently
+from bigsub.execution.runner import Combine, Pending, persistently
 from bigsub.storage.interrupts import SIGNALS
 
 
@@ -28,8 +29,30 @@ class ExecutorPool:
         # Twice the threads keeps workers busy while the coordinator is.
         return 2 * self.threads
 
-    def bind(self, task: Callable[[Any], Any]) -> Callable[[Any], Pending]:
+    def bind(self, stage: str, task: Callable[[Any], Any]) -> Callable[[Any], Pending]:
         return lambda item: self.executor.submit(_run, task, item)
+
+    def join(self, stage: str, combine: Combine, parts: Iterator[Any]) -> Pending:
+        return reduce(partial(_joined, combine), parts)
+
+
+def _joined(combine: Combine, *both: Future[Any]) -> Future[Any]:
+    """The thread that ends the second combines the two. A task for that would hold one up."""
+    joined: Future[Any] = Future()
+    # Emptied after use, since a future keeps its callbacks, and they would keep the results.
+    waiting = list(both)
+
+    def finish(_: object) -> None:
+        if joined.set_running_or_notify_cancel():
+            try:
+                with one_blas_thread():
+                    joined.set_result(combine(*(part.result() for part in waiting)))
+            except BaseException as error:
+                joined.set_exception(error)
+        waiting.clear()
+
+    waiting[0].add_done_callback(lambda _: waiting[1].add_done_callback(finish))
+    return joined
 
 
 def _run(task: Callable[[Any], Any], item: Any) -> Any:

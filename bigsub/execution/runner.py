@@ -1,11 +1,13 @@
 """Running tasks in parallel, and taking their results in order."""
 
 import errno
-import itertools
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
 from bigsub.data.dataset import Dataset
@@ -17,13 +19,14 @@ from bigsub.storage.ids import IdSet
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Combine = Callable[[Any, Any], Any]
 
 RETRY_PAUSES = (0.2, 2.0)
 PASSING_ERRORS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN)
 
 
 def persistently(task: Callable[[Item], Result], item: Item) -> Result:
-    """Tasks only read, so one that meets a passing storage error can simply start again."""
+    """Tasks commit nothing, so one that meets a passing storage error can simply start again."""
     for pause in RETRY_PAUSES:
         try:
             return task(item)
@@ -35,6 +38,11 @@ def persistently(task: Callable[[Item], Result], item: Item) -> Result:
 
 
 class Pending(Protocol):
+    def done(self) -> bool: ...
+
+    def exception(self) -> object:
+        """Waits for the task to end, and leaves its result where it is."""
+
     def result(self) -> Any: ...
 
     def cancel(self) -> Any: ...
@@ -44,8 +52,22 @@ class Pool(Protocol):
     def width(self, needs: Needs) -> int:
         """How many such tasks should be under way now."""
 
-    def bind(self, task: Callable[[Any], Any]) -> Callable[[Any], Pending]:
+    def bind(self, stage: str, task: Callable[[Any], Any]) -> Callable[[Any], Pending]:
         """Something that starts `task` on an item. The task itself is sent only once."""
+
+    def join(self, stage: str, combine: Combine, parts: Iterator[Pending]) -> Pending:
+        """Has workers fold the results of `parts`, from the first to the last."""
+
+
+@dataclass(frozen=True)
+class Joining:
+    """The results of so many consecutive tasks are combined on the workers, and come as one."""
+
+    count: int
+    combine: Combine
+
+
+APART = Joining(1, lambda first, _: first)
 
 
 class Runner(ExitStack):
@@ -59,51 +81,102 @@ class Runner(ExitStack):
         self._start = start
         self._pool: Pool | None = None
 
-    def call(self, task: Callable[[Item], Result], item: Item, needs: Needs) -> Result:
+    def call(self, stage: str, task: Callable[[Item], Result], item: Item, needs: Needs) -> Result:
         """One task. Unless the workers are elsewhere, it runs in this thread."""
         if self.budget.remote:
-            [result] = self.map(task, [item], needs)
+            [result] = self.map(stage, task, [item], needs)
             return result
         self.budget.require(needs)
         return persistently(task, item)
 
     def map(
-        self, task: Callable[[Item], Result], items: Iterable[Item], needs: Needs
+        self,
+        stage: str,
+        task: Callable[[Item], Result],
+        items: Iterable[Item],
+        needs: Needs,
+        joining: Joining = APART,
     ) -> Iterator[Result]:
-        results = self._results(task, iter(items), needs, self.budget.slots(needs))
-        return self.enter_context(closing(results))
+        """The results, in order. `stage` names the tasks on Dask's dashboard."""
+        self.budget.require(needs)
+        return self.enter_context(closing(self._results(stage, task, iter(items), needs, joining)))
 
     def over_runs(
-        self, stage: str, task: Callable[[Dataset], Result], data: Dataset, rows: int, needs: Needs
+        self,
+        stage: str,
+        task: Callable[[Dataset], Result],
+        data: Dataset,
+        rows: int,
+        needs: Needs,
+        joining: Joining = APART,
     ) -> Iterator[tuple[IdSet, Result]]:
-        """The ids and the result of `task` for each run of so many `rows`, in order."""
-        results, done = self.map(task, data.runs(rows), needs), 0
+        """Each result of `task` on runs of so many `rows`, with the ids that it stands for."""
+        results, done = self.map(stage, task, data.runs(rows), needs, joining), 0
         self.progress(stage, done, len(data))
-        for ids, result in zip(data.ids.pieces(rows), results, strict=True):
+        for ids, result in zip(data.ids.pieces(rows * joining.count), results, strict=True):
             self.progress(stage, done := done + len(ids), len(data))
             yield ids, result
 
     def _results(
-        self, task: Callable[[Any], Any], items: Iterator[Any], needs: Needs, slots: int
-    ) -> Any:
-        first = list(itertools.islice(items, 2))
+        self,
+        stage: str,
+        task: Callable[[Any], Any],
+        items: Iterator[Any],
+        needs: Needs,
+        joining: Joining,
+    ) -> Generator[Any, None, None]:
+        first = list(islice(items, 2))
         alone = len(first) < (1 if self.budget.remote else 2)
-        items = itertools.chain(first, items)
+        items = chain(first, items)
+        groups = (chain([item], islice(items, joining.count - 1)) for item in items)
         with one_blas_thread():
             if alone or self._start is None:
-                yield from (persistently(task, item) for item in items)
+                work = partial(persistently, task)
+                yield from (reduce(joining.combine, map(work, group)) for group in groups)
                 return
-            self._pool = self._pool or self._start(self)
-            self._pool.width(needs)
-            submit = self._pool.bind(task)
-            window: deque[Pending] = deque()
-            try:
-                for item in items:
-                    window.append(submit(item))
-                    while len(window) >= min(slots, self._pool.width(needs)):
-                        yield window.popleft().result()
-                while window:
-                    yield window.popleft().result()
-            finally:
-                for pending in window:
-                    pending.cancel()
+            pool = self._pool = self._pool or self._start(self)
+            with closing(_Window(pool, stage, task, needs, self.budget.slots(needs))) as window:
+                yield from window.results(groups, joining.combine)
+
+
+class _Window:
+    """Keeps as many tasks under way as the workers and the memory allow, and no more."""
+
+    def __init__(
+        self, pool: Pool, stage: str, task: Callable[[Any], Any], needs: Needs, slots: int
+    ) -> None:
+        pool.width(needs)
+        self._pool, self._stage, self._submit = pool, stage, pool.bind(stage, task)
+        self._width = lambda: min(slots, pool.width(needs))
+        self._running: list[Pending] = []
+        self._unread: deque[Pending] = deque()
+
+    def results(self, groups: Iterable[Iterator[Any]], combine: Combine) -> Iterator[Any]:
+        unread = self._unread
+        for group in groups:
+            unread.append(self._pool.join(self._stage, combine, map(self._started, group)))
+            while unread and (unread[0].done() or len(unread) >= self._width()):
+                yield self._next()
+        while unread:
+            yield self._next()
+
+    def close(self) -> None:
+        for pending in (*self._unread, *self._running):
+            pending.cancel()
+
+    def _started(self, item: Any) -> Pending:
+        while self._still_running() >= self._width():
+            self._running[0].exception()
+        self._running.append(pending := self._submit(item))
+        return pending
+
+    def _next(self) -> Any:
+        result = self._unread[0].result()
+        self._unread.popleft()
+        self._still_running()
+        return result
+
+    def _still_running(self) -> int:
+        """Lets go of the tasks that have ended, and so of their results."""
+        self._running = [pending for pending in self._running if not pending.done()]
+        return len(self._running)

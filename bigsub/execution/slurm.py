@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import operator
+import re
 import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -14,6 +16,8 @@ from bigsub.storage.access import PRIVATE, make_folder
 
 if TYPE_CHECKING:
     from bigsub.execution.cluster import DaskPool
+
+MOST_MARGIN_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,12 @@ class Slurm:
             security=True,
             shared_temp_directory=self.folder,
             scheduler_options={"dashboard_address": LOOPBACK_HTTP, "dashboard": False},
-            worker_extra_args=["--no-dashboard", "--dashboard-address", LOOPBACK_HTTP],
+            worker_extra_args=[
+                "--no-dashboard",
+                "--dashboard-address",
+                LOOPBACK_HTTP,
+                *self._lifetime(),
+            ],
             # Workers wait for no scheduler that was killed.
             death_timeout=60,
             silence_logs=logging.CRITICAL,
@@ -79,6 +88,8 @@ class Slurm:
             cause = " ".join(trial.stderr.split())
             raise ClusterError(f"Slurm refuses the workers' jobs: {cause}. Check [cluster].")
         cluster.scale(jobs=self.jobs)
+        # This replaces a job whose worker has come and gone, but none that failed to start one.
+        cluster.adapt(minimum_jobs=self.jobs, maximum_jobs=self.jobs)
 
         def queued() -> bool:
             jobs = ",".join(str(job.job_id) for job in list(cluster.workers.values()))
@@ -89,6 +100,22 @@ class Slurm:
 
         client = resources.enter_context(Client(cluster, set_as_default=False))
         return DaskPool(client, wait, queued, f"Their logs are in {self.folder}.")
+
+    def _lifetime(self) -> list[str]:
+        """Workers hand over their results and leave, at different times, before Slurm ends them."""
+        if not (seconds := walltime_seconds(self.walltime)):
+            return []
+        margin = min(seconds / 10, MOST_MARGIN_SECONDS)
+        return [f"--lifetime={seconds - 3 * margin:.0f}s", f"--lifetime-stagger={margin:.0f}s"]
+
+
+def walltime_seconds(text: str) -> int:
+    """In any of Slurm's forms. 0 is no limit."""
+    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", text.strip())):
+        return 0
+    numbers = list(map(int, found[2].split(":")))
+    units = (3600, 60, 1) if found[1] or len(numbers) == 3 else (60, 1)
+    return 86400 * int(found[1] or 0) + sum(map(operator.mul, numbers, units))
 
 
 def _slurm(*command: str, script: str = "") -> subprocess.CompletedProcess[str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from bigsub import __version__
 from bigsub.errors import ClusterError
-from bigsub.execution.budget import BASELINE_BYTES, Needs
+from bigsub.execution.budget import BASELINE_BYTES, RESULT_SHARE, Needs
 from bigsub.messages import show_bytes
 
 if TYPE_CHECKING:
@@ -51,6 +51,12 @@ def tasks_at_once(address: str, worker: dict[str, Any], needs: Needs) -> int:
             "workers more."
         )
     return min(worker["nthreads"], (limit - BASELINE_BYTES) // max(needs.task, 1))
+
+
+def results_at_once(worker: dict[str, Any], needs: Needs) -> int:
+    """How many results it could hold beside its tasks, in half of the memory that they leave."""
+    spare = (worker["memory_limit"] or 0) - BASELINE_BYTES - worker["nthreads"] * needs.task
+    return max(spare, 0) // 2 // max(needs.task // RESULT_SHARE, 1)
 
 
 def _question() -> Callable[[Sequence[str]], tuple[str | None, str | None]]:

@@ -197,7 +197,9 @@ class Attempt:
 
         options = {"skip_bad": self.reading.skip_bad, "is_new": not self.appender.has_images}
         task = methodcaller("load", self.format, self.example, **options)
-        for loaded in runner.map(task, parcels(), Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)):
+        for loaded in runner.map(
+            "ingest", task, parcels(), Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)
+        ):
             some = waiting.popleft()
             offer, stamps, sent = some.offer, some.stamps, some.items
             if loaded.bad and not self.reading.skip_bad:

@@ -72,7 +72,7 @@ def project_then(
     read = _sparse_blocks if is_sparse else blocks
     task = partial(_project_run, use, projection.applier(data), read, digests)
     if 0 < len(data) <= run:
-        yield runner.call(task, data, needs)
+        yield runner.call(stage, task, data, needs)
     else:
         yield from (result for _, result in runner.over_runs(stage, task, data, run, needs))
 

@@ -16,7 +16,7 @@ from bigsub.data.links import Links
 from bigsub.data.views import Hashed
 from bigsub.errors import InputError, check_count, check_positive
 from bigsub.execution.budget import Needs
-from bigsub.execution.runner import Runner
+from bigsub.execution.runner import APART, Combine, Joining, Runner
 from bigsub.messages import setting
 from bigsub.methods.plan import Plan, Runs
 from bigsub.methods.projection import Projection
@@ -24,6 +24,7 @@ from bigsub.storage.ids import IdSet
 from bigsub.storage.model import Objects
 
 Result = TypeVar("Result")
+Hashes = dict[IdSet, str]
 
 
 class State(Protocol):
@@ -50,31 +51,43 @@ class FitContext:
     refine: int = 0
     links: Links | None = None
     #: If wanted, the hashes of the runs that tasks read whole, which come nearly free.
-    row_hashes: dict[IdSet, str] | None = None
+    row_hashes: Hashes | None = None
     rows_read: int = 0
 
     def over_run(self, task: Callable[[Dataset], Result], run: Dataset, needs: Needs) -> Result:
         hashing = partial(_with_hash, task, self.row_hashes is not None)
-        return self._taken(run.ids, *self.runner.call(hashing, run, needs))
+        return self._taken(*self.runner.call("fit", hashing, run, needs))
 
     def over_runs(
-        self, stage: str, task: Callable[[Dataset], Result], runs: Runs, needs: Needs
+        self,
+        stage: str,
+        task: Callable[[Dataset], Result],
+        runs: Runs,
+        needs: Needs,
+        combine: Combine = APART.combine,
     ) -> Iterator[tuple[IdSet, Result]]:
-        """The ids and the result of `task` for each run, in order."""
+        """The results of `task` in order, each for `runs.joined` runs, and with their ids."""
         hashing = partial(_with_hash, task, self.row_hashes is not None)
-        data = self.data.select(runs.ids)
-        for ids, result in self.runner.over_runs(stage, hashing, data, runs.run_rows, needs):
-            yield ids, self._taken(ids, *result)
+        data, joining = self.data.select(runs.ids), Joining(runs.joined, partial(_both, combine))
+        for ids, both in self.runner.over_runs(stage, hashing, data, runs.run_rows, needs, joining):
+            yield ids, self._taken(*both)
 
-    def _taken(self, ids: IdSet, result: Result, row_hash: str) -> Result:
-        if self.row_hashes is not None and row_hash:
-            self.row_hashes[ids] = row_hash
+    def _taken(self, result: Result, hashes: Hashes) -> Result:
+        if self.row_hashes is not None:
+            self.row_hashes.update(hashes)
         return result
 
 
-def _with_hash(task: Callable[[Dataset], Result], wanted: bool, run: Dataset) -> tuple[Result, str]:
+def _with_hash(
+    task: Callable[[Dataset], Result], wanted: bool, run: Dataset
+) -> tuple[Result, Hashes]:
     hashed = Hashed(run, run.format, run.ids)
-    return task(hashed if wanted else run), hashed.found[0] if hashed.found else ""
+    return task(hashed if wanted else run), {run.ids: hashed.found[0]} if hashed.found else {}
+
+
+def _both(combine: Combine, *both: tuple[Any, Hashes]) -> tuple[Any, Hashes]:
+    (earlier, hashes), (later, more) = both
+    return combine(earlier, later), hashes | more
 
 
 class Method(Protocol, Generic[S]):

@@ -50,6 +50,8 @@ class Runs:
     #: The probe under which they sweep instead, and the rows from which it was learnt.
     probe: Probe | None = None
     sources: IdSet = NO_IDS
+    #: The workers merge the results of so many runs, and the coordinator gets them as one.
+    joined: int = 1
 
     @staticmethod
     def resumed(kept: Runs | None, new: IdSet) -> Runs | None:
@@ -59,6 +61,10 @@ class Runs:
     @property
     def count(self) -> int:
         return math.ceil(len(self.ids) / self.run_rows)
+
+    @property
+    def results(self) -> int:
+        return math.ceil(self.count / self.joined)
 
     def after(self, done: IdSet) -> Runs | None:
         return replace(self, ids=self.ids - done) if self.ids - done else None

@@ -14,6 +14,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bigsub
+from bigsub.execution.budget import Needs
+from bigsub.execution.slurm import Slurm, walltime_seconds
 from pipelines.sandbox.processes import environment, free_port
 from tests.support.data import faces, pixels, write_images
 
@@ -121,3 +123,26 @@ def test_a_job_file_starts_and_stops_its_workers_and_waits_for_the_queue(cli, sl
     Path("job.toml").write_text(Path("job.toml").read_text().replace("# queue", "queue"))
     write_images("photos", *faces(6, 5, seed=1), start=100)
     assert "invalid partition" in cli.error("run", "job.toml").lower()
+
+
+def test_a_worker_leaves_before_its_wall_time_and_is_replaced(slurm):
+    def job_of_worker(_):
+        time.sleep(0.2)
+        return os.environ["SLURM_JOB_ID"]
+
+    # Slurm rounds this up to a minute, but the worker goes by the seconds.
+    compute, jobs = bigsub.Compute(slurm=Slurm(1, 1, "1GB", "0:08", interface="lo")), []
+    with compute.runner() as runner:
+        for job in runner.map("wait", job_of_worker, range(2000), Needs(0, 0)):
+            jobs.append(job)
+            if job != jobs[0]:
+                break
+        assert jobs[-1] != jobs[0]
+        assert say("squeue", "-h", "--states=all", "--format=%T", "-j", jobs[0]) == "COMPLETED"
+    until(lambda: not say("squeue", "--noheader"), 60)
+
+
+def test_wall_times_are_read_as_slurm_reads_them():
+    texts = "30", "30:15", "2:30:15", "1-2", "1-2:30", "1-2:30:15", "UNLIMITED"
+    seconds = [1800, 1815, 9015, 93600, 95400, 95415, 0]
+    assert list(map(walltime_seconds, texts)) == seconds

@@ -80,7 +80,7 @@ def test_workers_may_come_and_go_and_do_not_oversubscribe(small_steps):
         assert cluster.workers[0] is not first
         with compute.runner() as runner, Client(cluster.address) as client:
             task = type(blas_threads)(blas_threads.__code__, {"threadpool_info": threadpool_info})
-            assert list(runner.map(task, range(2), Needs(0, 0))) == [{1}, {1}]
+            assert list(runner.map("count", task, range(2), Needs(0, 0))) == [{1}, {1}]
             assert list(client.run(task, None).values()) == [{2}]
     assert_array_equal(bigsub.load("model").components_, bigsub.load("calm").components_)
 

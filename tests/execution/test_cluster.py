@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 import zarr
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 from numpy.testing import assert_array_equal
 
 import bigsub
@@ -89,7 +89,7 @@ def test_workers_reuse_the_memory_that_they_free(cluster):
         return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
 
     with bigsub.Compute(scheduler=cluster.scheduler_address).runner() as runner:
-        assert runner.call(page_faults, 1000, Needs(0, 0)) < 5000
+        assert runner.call("fill", page_faults, 1000, Needs(0, 0)) < 5000
 
 
 def test_every_worker_has_a_task_from_the_start():
@@ -99,7 +99,7 @@ def test_every_worker_has_a_task_from_the_start():
         LocalCluster(n_workers=3, threads_per_worker=1, processes=False, **LOOPBACK) as cluster,
         bigsub.Compute(scheduler=cluster.scheduler_address).runner() as runner,
     ):
-        assert sorted(runner.map(meet, range(3), Needs(0, 0))) == [0, 1, 2]
+        assert sorted(runner.map("meet", meet, range(3), Needs(0, 0))) == [0, 1, 2]
 
 
 def meet(number):
@@ -109,3 +109,40 @@ def meet(number):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     return number
+
+
+@pytest.mark.parametrize("kind", ["client", "cluster"])
+def test_a_live_client_or_cluster_is_used_and_left_open(cluster, small_steps, monkeypatch, kind):
+    monkeypatch.setattr("bigsub.methods.pca.sizing.LEAST_SEGMENT_VALUES", 1 << 20)
+    monkeypatch.setattr("bigsub.methods.pca.sizing.SWEPT_RUN_ROWS", 512)
+    np.save("x.npy", rows := pixels(13_000))
+    with Client(cluster, set_as_default=False) as client:
+        compute = bigsub.Compute(scheduler={"client": client, "cluster": cluster}[kind])
+        bigsub.fit("x.npy", "remote", n_components=4, spare=4, refine=1, compute=compute)
+        assert client.submit(len, rows).result() == len(rows)
+    bigsub.fit("x.npy", "local", n_components=4, spare=4, refine=1)
+    assert_array_equal(bigsub.load("remote").components_, bigsub.load("local").components_)
+    names = {"bigsub-fit", "bigsub-fit-merge", "bigsub-refine", "bigsub-refine-merge"}
+    assert names <= cluster.scheduler.task_prefixes.keys()
+
+
+def test_what_is_no_scheduler_is_refused():
+    with pytest.raises(ValueError, match="was given int"):
+        bigsub.Compute(scheduler=8786)
+
+
+def test_an_adaptive_cluster_starts_from_nothing_and_grows():
+    with LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **LOOPBACK) as cluster:
+        cluster.adapt(minimum=0, maximum=2, interval="100ms", target_duration="1s")
+        with bigsub.Compute(scheduler=cluster).runner() as runner:
+            seen = set()
+            for name in runner.map("nap", nap, range(1000), Needs(0, 0)):
+                seen.add(name)
+                if len(seen) == 2:
+                    break
+    assert len(seen) == 2
+
+
+def nap(_):
+    time.sleep(0.1)
+    return get_worker().address

@@ -32,7 +32,7 @@ OVERLAPPING_CALLS = """
 
     def later():
         with bigsub.Compute(workers=2).runner() as runner:
-            seen.extend([threads(), *runner.map(threads, range(4), Needs(0, 0))])
+            seen.extend([threads(), *runner.map('count', threads, range(4), Needs(0, 0))])
             has_begun.set()
             may_end.wait()
 

@@ -9,6 +9,9 @@ import pytest
 
 import bigsub
 
+# Before anything is patched, or a module would keep the small value that it imported.
+import bigsub.methods.registry
+
 SMALL_STEPS = {
     "bigsub.methods.pca.sizing.BLOCK_ROWS": 32,
     "bigsub.methods.pca.sizing.ONE_BLOCK_ROWS": 32,

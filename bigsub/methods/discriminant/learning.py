@@ -165,7 +165,7 @@ def _plan_pending(
 
     def steps() -> Iterator[SetState]:
         yield (later := _converted(state, old_units, fit.objects))
-        results, done = fit.runner.map(task, map(new_rows, partitions), needs), 0
+        results, done = fit.runner.map("fit", task, map(new_rows, partitions), needs), 0
         fit.runner.progress("fit", done, len(pending))
         for rows, added in zip(partitions, results, strict=True):
             later = _with_partition(settings, later, rows, weights[rows], added, fit.objects)

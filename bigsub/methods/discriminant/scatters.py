@@ -8,11 +8,10 @@ import numpy as np
 from bigsub.data.dataset import Dataset
 from bigsub.errors import TooLittleError
 from bigsub.execution.budget import Needs
-from bigsub.execution.runner import Runner
+from bigsub.execution.runner import Joining, Runner
 from bigsub.linalg.axes import largest_entry_signs
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, decomposed, merge
 from bigsub.linalg.stack import grouped, reblock
-from bigsub.linalg.sweep import Summary
 from bigsub.methods.discriminant.model import Discriminants
 from bigsub.methods.discriminant.partitions import NO_SLOT, Means
 from bigsub.methods.discriminant.sets import Sets
@@ -200,9 +199,9 @@ def _between_rows(
     means = replace(means, format=replace(means.format, dtype=within.basis.dtype.name))
     runs, empty = cut_fastest(summarizer, means, 0, runner.budget), Eigenspace.empty(width)
     task, needs = partial(summarizer.summarize, empty, runs), fold_needs(summarizer, means, 0, runs)
-    whole = Summary(empty)
-    for _, summary in runner.over_runs("means", task, means, runs.run_rows, needs):
-        whole = whole.then(summary, summarizer.recipe)
+    joining = Joining(runs.joined, summarizer.merged)
+    summaries = runner.over_runs("means", task, means, runs.run_rows, needs, joining)
+    whole = reduce(summarizer.merged, (summary for _, summary in summaries))
     return decomposed(whole.settled(summarizer.recipe)).basis[: summarizer.recipe.keep]
 
 

@@ -88,7 +88,7 @@ def _absorb(
     for ids in runs.ids.pieces(runs.run_rows):
         sigma2 = np.zeros((len(space.coefficients), len(ids)))
         task = partial(_across, kernel, data.select(ids))
-        for tile in fit.runner.map(task, _tiles(space, data, len(ids)), needs):
+        for tile in fit.runner.map("kernel", task, _tiles(space, data, len(ids)), needs):
             sigma2 += tile
         _, sigma3 = next(within)
         step = absorb_increment(

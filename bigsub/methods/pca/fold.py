@@ -1,4 +1,4 @@
-"""The fold schedule: tasks summarise runs, and the coordinator merges the summaries in order."""
+"""The fold schedule: tasks summarise runs, and their summaries are merged in a fixed tree."""
 
 from __future__ import annotations
 
@@ -124,8 +124,9 @@ def plan_fold(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Plan[Fold]
         if runs.ids == new:
             yield from _merged(later, summarizer, fit)
 
-    sealed_runs = max(math.ceil(least_sealed_rows(summarizer, fit.data, runs) / runs.run_rows), 1)
-    tasks = runs.count + len(in_groups(range(fold.unmerged + runs.count // sealed_runs)))
+    sealing = least_sealed_rows(summarizer, fit.data, runs) / (runs.run_rows * runs.joined)
+    segments = fold.unmerged + runs.results // max(math.ceil(sealing), 1)
+    tasks = runs.count + len(in_groups(range(segments)))
     size = 2 * summarizer.summary_bytes(fit.data, summarizer.recipe.keep, runs)
     return Plan(steps, len(runs.ids), tasks, needs=needs, checkpoint_bytes=size)
 
@@ -141,7 +142,7 @@ def _absorb_runs(
 ) -> Iterator[Fold]:
     task = partial(summarizer.summarize, fold.open.emptied(), runs)
     least = least_sealed_rows(summarizer, fit.data, runs)
-    for ids, summary in fit.over_runs("fit", task, runs, needs):
+    for ids, summary in fit.over_runs("fit", task, runs, needs, summarizer.merged):
         both, done = Summary(fold.open, fold.sums).then(summary, summarizer.recipe), fold.ids | ids
         fold = replace(fold, ids=done, open=both.space, sums=both.sums, plan=runs.after(done))
         fold = replace(fold, sources=fold.sources | runs.sources)
@@ -179,7 +180,7 @@ def _merged(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Iterator[Fol
     if fold.unmerged and (objects := fit.objects):
         groups = in_groups(fold.segments[-fold.unmerged :])
         needs = fold_needs(summarizer, fit.data, len(fold.ids), Runs(NO_IDS, 1, 1, fold.is_summing))
-        results = fit.runner.map(partial(_merged_if_seen, objects, recipe), groups, needs)
+        results = fit.runner.map("merge", partial(_merged_if_seen, objects, recipe), groups, needs)
         for group, merged in zip(groups, results, strict=True):
             sealed = sealed.then(merged or _read_merged(objects, recipe, group), recipe)
     if fold.unmerged or fold.sums:

@@ -41,10 +41,12 @@ def plan_pass(state: Refinement, summarizer: Summarizer, fit: FitContext) -> Pla
     # Sketches are float64, where a basis is usually float32.
     needs = Needs(2 * needs.coordinator, 2 * needs.task)
 
+    then = partial(Sketch.then, recipe=summarizer.recipe)
+
     def steps() -> Iterator[Refinement]:
         task, whole = partial(_sketch_run, summarizer, state.space, runs.block_rows), state.sketch
-        for ids, later in fit.over_runs("refine", task, runs, needs):
-            whole = whole.then(later, summarizer.recipe) if whole else later
+        for ids, later in fit.over_runs("refine", task, runs, needs, then):
+            whole = then(whole, later) if whole else later
             if left := runs.after(IdSet.span(0, ids.stop)):
                 yield replace(state, plan=left, sketch=whole)
             else:

@@ -22,9 +22,14 @@ LEAST_BLOCK_ROWS = 8
 LEAST_RUN_ROWS = 2048
 LEAST_RUN_VALUES = 1 << 25
 RUNS_WANTED = 4
-#: Past so many, runs get longer, so that one coordinator can keep up with as many workers.
-MANY_RUNS = 64
-MOST_SEGMENTS_A_RUN = 8
+#: There are more runs only if they are this many times as long as a summary.
+MERGE_SHARE = 24
+#: Runs grow to a segment before there are more than the first, and beyond it before the second.
+MANY_RUNS, MOST_RUNS, MOST_SEGMENTS_A_RUN = 64, 1024, 8
+#: Workers merge runs until they fill a segment, or the coordinator gets only so many results.
+MANY_RESULTS, MOST_JOINED = 64, 16
+#: Each result can be a checkpoint, so there are at least so many.
+FEW_RESULTS = 8
 #: Stored summaries take one part in this many of the size of the images.
 SUMMARY_SHARE = 32
 #: Fewer values are summarised again in less than a second.
@@ -110,21 +115,35 @@ def fold_needs(summarizer: Summarizer, data: Dataset, seen: int, runs: Runs) -> 
 
 def cut_evenly(summarizer: Summarizer, data: Dataset, runs: Runs) -> Runs:
     """The same way and blocks, in runs of a length that suits this data."""
-    n, keep, width = len(data), summarizer.recipe.keep, data.format.n_features
-    segment = segment_rows(summarizer, data, runs)
+    n, segment = len(data), segment_rows(summarizer, data, runs)
+    longest = min(max(math.ceil(n / MOST_RUNS), segment), MOST_SEGMENTS_A_RUN * segment)
     if runs.probe:
-        rows = min(max(n // MANY_RUNS, SWEPT_RUN_ROWS), MOST_SEGMENTS_A_RUN * segment)
-        return replace(runs, run_rows=max(min(rows, math.ceil(n / 2)), data.chunk_rows))
+        rows = min(max(math.ceil(n / MANY_RUNS), SWEPT_RUN_ROWS), longest, math.ceil(n / 2))
+        rows = max(rows, data.chunk_rows)
+    else:
+        rows = _merged_run_rows(summarizer, data, runs, longest)
+    wanted = max(least_sealed_rows(summarizer, data, runs), n // MANY_RESULTS)
+    # Whoever merges them may hold them all, and has only the memory of a task.
+    keep = summarizer.recipe.keep
+    room = summarizer.task_bytes(data, keep, runs) // summarizer.summary_bytes(data, keep, runs)
+    joined = min(math.ceil(wanted / rows), n // rows // FEW_RESULTS, MOST_JOINED, room)
+    return replace(runs, run_rows=rows, joined=max(joined, 1))
+
+
+def _merged_run_rows(summarizer: Summarizer, data: Dataset, runs: Runs, longest: int) -> int:
+    """For the ways whose summaries take some work to merge."""
+    n, keep, width = len(data), summarizer.recipe.keep, data.format.n_features
     # A merge of scatters loses nothing, so even a short job is worth sharing out.
     values = LEAST_RUN_VALUES // (64 if runs.summed else max(keep // 128, 1))
     least = max(LEAST_RUN_ROWS, values // width, 3 * keep, data.chunk_rows)
-    # An even number of equal runs leaves no core of a small machine idle.
+    ample = max(MERGE_SHARE * (width if runs.summed else keep), LEAST_RUN_VALUES // width)
     count = RUNS_WANTED if n >= RUNS_WANTED * max(LEAST_SWEEP_ROWS, 48 * keep) else 2
-    longest = min(max(n // MANY_RUNS, segment), MOST_SEGMENTS_A_RUN * segment)
+    count = max(count, min(n // ample, MANY_RUNS))
     count = math.ceil(n / max(least, min(math.ceil(n / count), longest)))
+    # An even number of equal runs leaves no core of a small machine idle.
     even = math.ceil(n / (count + count % 2 if count > 1 else 1))
     step = 1 if runs.summed else runs.block_rows
-    return replace(runs, run_rows=step * math.ceil(even / step))
+    return step * math.ceil(even / step)
 
 
 def _suits_summing(summarizer: Summarizer, data: Dataset, *, under_way: bool) -> bool:

@@ -95,7 +95,8 @@ def _absorb(
         if width <= recipe.keep + block_rows or precision is Precision.QR:
             break
         sigma2, sigma3 = np.zeros((rank + 1, len(run))), np.zeros((len(run), len(run)))
-        for tile2, tile3 in fit.runner.map(partial(_products, run, precision.dtype), tiles, tiled):
+        products = partial(_products, run, precision.dtype)
+        for tile2, tile3 in fit.runner.map("products", products, tiles, tiled):
             sigma2[:rank] += tile2
             sigma3 += tile3
         if not np.trace(sigma3) < np.finfo(precision.dtype).max:
@@ -109,13 +110,12 @@ def _absorb(
             task = partial(
                 _rotated, run, precision.dtype, np.delete(step.mix, rank, axis=1), weights
             )
-            return _assembled(
-                space, step, weights, list(fit.runner.map(task, tiles, tiled)), run, summarizer
-            )
+            rotated = list(fit.runner.map("rotate", task, tiles, tiled))
+            return _assembled(space, step, weights, rotated, run, summarizer)
     # Few columns, or a spectrum that inner products cannot resolve: the same blocks, in one task.
     runs = Runs(run.ids, len(run), block_rows)
     needs = fold_needs(summarizer, run, space.count, runs)
-    return fit.runner.call(partial(summarizer.summarize, space, runs), run, needs).space
+    return fit.runner.call("fit", partial(summarizer.summarize, space, runs), run, needs).space
 
 
 def _tiles(space: Eigenspace, running: bool) -> list[Tile]:

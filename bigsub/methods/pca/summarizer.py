@@ -131,6 +131,9 @@ class Summarizer:
             return Summary(sum_blocks(space, blocks, self.recipe, runs.floor))
         return Summary(reduce(partial(absorb, recipe=self.recipe), blocks, space))
 
+    def merged(self, earlier: Summary, later: Summary) -> Summary:
+        return earlier.then(later, self.recipe)
+
     def summary_bytes(self, data: Dataset, rank: int, runs: Runs | None = None) -> int:
         width = self.width(data.format)
         if runs and runs.summed:
