@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import reduce
 from operator import or_
-from pathlib import Path
 
 from bigsub.errors import InputError, UnfinishedError
 from bigsub.execution.compute import Compute
@@ -28,7 +27,7 @@ from bigsub.output.files import delete_output
 from bigsub.storage import editing
 from bigsub.storage.dependents import record_dependent
 from bigsub.storage.erased import Requests
-from bigsub.storage.locations import absolute
+from bigsub.storage.locations import absolute, place
 from bigsub.storage.manifest import manifest_of
 from bigsub.storage.place import Location, Place
 from bigsub.training.job_file import is_job_file, read_job
@@ -196,7 +195,7 @@ def _foreseen(erasures: list[_Erasure]) -> Forgotten:
         labels=dict(sum((chosen.people for chosen in found), Counter[str]())),
         stores=stores,
         models=sorted({str(model) for one in lineages for model, _ in one.models}),
-        deleted=sorted({absolute(name) for name in outputs if name and Path(name).exists()}),
+        deleted=sorted({absolute(name) for name in outputs if name and place(name).exists()}),
         missing=sorted({path for one in lineages for path in one.missing}),
     )
 
@@ -221,7 +220,7 @@ def _erase(planned: _Erasure, problems: Problems) -> Lineage:
     for job in erasure.lineage.jobs:
         for output in filter(None, [job.report, job.metrics]):
             with problems.at(output):
-                delete_output(Path(output))
+                delete_output(place(output))
     for reader in erasure.lineage.readers:
         with problems.at(reader):
             sweep(reader)
@@ -238,7 +237,7 @@ def _purge(
                 if purge(model, store, lineage.lost, compute or Compute(), progress):
                     purged.add(str(model))
     if problems.by_place:
-        causes = (f"{place}: {cause}" for place, cause in problems.by_place.items())
+        causes = (f"{where}: {cause}" for where, cause in problems.by_place.items())
         raise UnfinishedError(
             "The images may still be in these places. Fix each problem, and run this again.\n"
             + "\n".join(causes)

@@ -15,6 +15,7 @@ from bigsub.data.dataset import Dataset
 from bigsub.linalg.stack import reblock
 from bigsub.output.files import replacing
 from bigsub.storage.chunks import SLAB_BYTES
+from bigsub.storage.place import Place
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Table:
     data: Dataset
 
 
-def write_table(path: Path, table: Table) -> None:
+def write_table(path: Place, table: Table) -> None:
     blocks = iter(table.blocks)
     first = next(blocks)
     with replacing(path) as draft:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from bigsub.errors import InputError, StorageError
@@ -20,6 +21,10 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 #: Answers that blame the request, and yet ask for it again.
 PASSING_CODES = ("ConditionalRequestConflict", "OperationAborted", "RequestTimeout")
 _SETTINGS = ("AWS_", "GOOGLE_", "AZURE_")
+_PROFILE_FILES = {
+    "AWS_CONFIG_FILE": "~/.aws/config",
+    "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials",
+}
 
 
 class OddKeyError(OSError):
@@ -40,13 +45,10 @@ def client_of(url: str, retries: int, settings: tuple[tuple[str, str], ...], pro
     except ImportError:
         raise InputError(f"{url} needs the obstore package. Install bigsub's s3 extra.") from None
 
-    given = dict(settings)
-    roles = "AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY", "AWS_CONTAINER_", "AWS_SKIP_SIGNATURE"
-    no_metadata = given.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true"
-    if url.startswith("s3") and no_metadata and not any(name.startswith(roles) for name in given):
-        raise InputError(f"{url} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to be set.")
-    endpoints = (value for name, value in settings if name.startswith("AWS_ENDPOINT"))
-    options: Any = {"allow_http": True} if any(e.startswith("http:") for e in endpoints) else None
+    account = _s3_account(url, dict(settings)) if url.startswith("s3") else {}
+    endpoints = [value for name, value in settings if name.startswith("AWS_ENDPOINT")]
+    is_plain = any(e.startswith("http:") for e in [*endpoints, account.get("endpoint", "")])
+    options: Any = {"allow_http": True} if is_plain else None
     pauses = {"init_backoff": FIRST_PAUSE, "max_backoff": LONGEST_PAUSE}
     retrying: Any = {
         "backoff": {name: timedelta(seconds=pause) for name, pause in pauses.items()},
@@ -54,9 +56,48 @@ def client_of(url: str, retries: int, settings: tuple[tuple[str, str], ...], pro
         "retry_timeout": timedelta(seconds=RETRY_SECONDS),
     }
     try:
-        return from_url(url, client_options=options, retry_config=retrying)
+        return from_url(url, client_options=options, retry_config=retrying, **account)
     except Exception as error:
         raise InputError(f"{url} is not a URL that bigsub can use: {_cause(error)}.") from None
+
+
+def _s3_account(url: str, given: dict[str, str]) -> dict[str, Any]:
+    """The options of the user's AWS profile. Without one, obstore reads the environment."""
+    has_keys = any(name.startswith(("AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE")) for name in given)
+    files = (Path(given.get(name, usual)).expanduser() for name, usual in _PROFILE_FILES.items())
+    has_profile = "AWS_PROFILE" in given or any(map(os.path.isfile, files))
+    account = _profile(given) if has_profile and not has_keys else {}
+    if has_keys or account:
+        return account
+    has_role = any(name.startswith(("AWS_WEB_IDENTITY", "AWS_CONTAINER_")) for name in given)
+    if not has_role and given.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
+        raise InputError(
+            f"{url} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to be set, or a profile in "
+            "~/.aws."
+        )
+    return {}
+
+
+def _profile(given: dict[str, str]) -> dict[str, Any]:
+    from boto3 import Session
+    from botocore.exceptions import BotoCoreError, ClientError
+    from obstore.auth.boto3 import Boto3CredentialProvider
+
+    try:
+        session = Session(region_name=given.get("AWS_REGION"))
+        if session.get_credentials() is None:
+            return {}
+        # Temporary keys are renewed when they have 15 minutes left, so these never outlive them.
+        provider = Boto3CredentialProvider(session, ttl=timedelta(minutes=10))
+        provider()
+        endpoint = session.client("s3").meta.endpoint_url
+    except (BotoCoreError, ClientError) as error:
+        # Its text can quote a file or a program that holds keys.
+        raise InputError(
+            f"The AWS profile {given.get('AWS_PROFILE', 'default')} cannot be used "
+            f"({type(error).__name__}). Check it with `aws sts get-caller-identity`."
+        ) from None
+    return {"credential_provider": provider, "endpoint": given.get("AWS_ENDPOINT", endpoint)}
 
 
 def _code(error: Exception) -> str | None:

@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from bigsub.errors import InputError, StorageError
@@ -128,6 +129,10 @@ class Remote(Place):
 
     def write(self, content: bytes) -> None:
         self._request(lambda client: client.put(self.key, content, mode="overwrite"))
+
+    def upload(self, file: Path) -> None:
+        """A large file goes in parts, and still appears whole or not at all."""
+        self._request(lambda client: client.put(self.key, file, mode="overwrite"))
 
     def create(self, content: bytes) -> None:
         """A put that is repeated can find its own object. Read back what is there."""

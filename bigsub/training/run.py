@@ -3,7 +3,6 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -18,7 +17,7 @@ from bigsub.methods.published import Published
 from bigsub.output.files import check_apart, delete_output, replacing
 from bigsub.storage import editing
 from bigsub.storage.dependents import record_dependent
-from bigsub.storage.locations import absolute, is_url, place, resolve
+from bigsub.storage.locations import absolute, place, resolve
 from bigsub.storage.log import kind_of
 from bigsub.storage.manifest import now
 from bigsub.storage.model import Model
@@ -92,14 +91,14 @@ def run(job: Location, *, progress: Progress = silent) -> Ran:
     try:
         result = replace(_run(settings, job, progress), time=now())
     except (BigsubError, OSError) as error:
-        with suppress(OSError):
+        with suppress(BigsubError, OSError):
             _write_metrics(settings, {"status": "error", "error": str(error), "time": now()})
         raise
     result.seconds = time.monotonic() - started
     try:
         _write_metrics(settings, result)
-    except OSError as error:
-        result.error = result.error or f"The metrics were not written: {error}."
+    except (BigsubError, OSError) as error:
+        result.error = result.error or f"The metrics were not written: {str(error).rstrip('.')}."
     return result
 
 
@@ -107,13 +106,11 @@ def _check(job: JobFile, file: Location) -> None:
     for name in filter(None, [*job.sources, job.fit.constraints, job.ingest.align]):
         if not place(name).exists():
             raise InputError(f"There is no {name}. Paths in a job file start from its own folder.")
-    if any(name and is_url(name) for name in (job.metrics, job.report)):
-        raise InputError("metrics and report must be files on this machine.")
     if job.report and not job.report.lower().endswith((".html", ".htm")):
         raise InputError("The name of the report must end in .html.")
     inputs = [*job.sources, job.test, job.fit.constraints, job.ingest.align, job.ingest.labels]
     for output in filter(None, [job.metrics, job.report]):
-        check_apart(Path(output), [file, job.store, job.model, *filter(None, inputs)])
+        check_apart(place(output), [file, job.store, job.model, *filter(None, inputs)])
     if job.test and open_data(job.test, may_be_empty=True).path == absolute(job.store):
         raise InputError("`test` must be a different store from the one that is trained on.")
     job.fit.resolved(model := Model(job.model, writing=True))
@@ -171,14 +168,14 @@ def _tidy(job: JobFile, result: Ran) -> None:
             for held in stores:
                 held.check_not_erased(held.rows.ids)
         except (ConflictError, DamagedError):
-            delete_output(Path(job.report))
+            delete_output(place(job.report))
             raise
 
 
 def _shows(report: str, version: int) -> bool:
-    return Path(report).exists() and f"version {version}</h1>".encode() in Path(report).read_bytes()
+    return place(report).is_file() and f"version {version}</h1>".encode() in place(report).read()
 
 
 def _write_metrics(job: JobFile, metrics: object) -> None:
-    with replacing(Path(str(job.metrics))) as draft:
+    with replacing(place(str(job.metrics))) as draft:
         draft.write_bytes(msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")

@@ -3,6 +3,7 @@
 import http.client
 import io
 import logging
+import os
 import socket
 import threading
 from collections import deque
@@ -28,6 +29,8 @@ class S3Server:
         #: One is taken by each request whose method and path contain its text.
         self.faults: deque[tuple[str, str]] = deque()
         self.n_broken = 0
+        #: The `Authorization` header of the latest request.
+        self.signed = ""
         self.ignores_conditions = False
         #: The content of each commit record whose put succeeded, by path.
         self.commits: dict[str, bytes] = {}
@@ -42,6 +45,8 @@ class S3Server:
             "AWS_SECRET_ACCESS_KEY": SECRET,
             "AWS_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "NO_PROXY": "127.0.0.1",
         }
 
@@ -57,6 +62,7 @@ class S3Server:
         body = request.get_data()
         # Moto's conditional put is atomic only if requests take turns.
         with self._lock:
+            self.signed = request.headers.get("Authorization", "")
             if self.faults and self.faults[0][1] in f"{request.method} {request.path}":
                 fault, self.n_broken = self.faults.popleft()[0], self.n_broken + 1
             response = Response(status=503)

@@ -1,3 +1,4 @@
+import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 import bigsub
 from bigsub.data.opening import open_data
+from bigsub.storage.buckets import client_of, environment
 from bigsub.storage.locations import place
 from pipelines import faults as fault_run
 from pipelines.sandbox.processes import Processes
@@ -180,3 +182,56 @@ def test_keys_with_any_letters(cli, s3):
         s3.put(quote(str(path)), path.read_bytes())
     cli("ingest", "s3://faces/in", "s3://faces/größe/store")
     assert sorted(bigsub.open_store("s3://faces/größe/store").labels) == sorted(people)
+
+
+def test_outputs_can_go_to_a_bucket(cli, s3):
+    store_of("store", ROWS, LABELS)
+    cli("fit", "store", "model", "-k", 4)
+    for name in ("f.npy", "f.csv", "f.npz", "f.h5", "f.zarr"):
+        cli("transform", "model", "store", name)
+        cli("transform", "model", "store", remote := f"s3://faces/out/{name}", "--rows", ":9")
+        assert "exists" in cli.error("transform", "model", "store", remote)
+        cli("transform", "model", "store", remote, "--overwrite")
+    for name in ("f.npy", "f.csv"):
+        assert place(f"s3://faces/out/{name}").read() == Path(name).read_bytes()
+    for name in ("f.h5", "f.zarr"):
+        written = open_data(bigsub.Data(f"s3://faces/out/{name}", "features")).rows
+        assert_array_equal(written.read(), np.load("f.npy"))
+    for command, name in {"draw": "m.png", "export": "m.h5", "report": "m.html"}.items():
+        cli(command, "model", f"s3://faces/out/{name}")
+        assert place(f"s3://faces/out/{name}").size() > 1000
+    cli("export", "store", array := "s3://faces/x.zarr")
+    assert "destroy the input" in cli.error("transform", "model", array, array, "--overwrite")
+
+
+def test_forget_deletes_a_report_in_a_bucket(cli, s3):
+    write_images("photos", *faces(4, 4))
+    outputs = 'report = "s3://faces/r.html"\nmetrics = "s3://faces/m.json"\n'
+    Path("job.toml").write_text(
+        f'sources = "photos"\nstore = "s"\nmodel = "m"\nsettle_seconds = 0\n{outputs}'
+    )
+    cli("run", "job.toml")
+    assert sorted(place("s3://faces").list()) == ["m.json", "r.html"]
+    cli("forget", "job.toml", "--label", bigsub.open_store("s").labels[0], "--yes")
+    assert not place("s3://faces").list()
+
+
+def test_a_profile_gives_the_keys_the_region_and_the_server(cli, s3, monkeypatch):
+    endpoint = s3.environment["AWS_ENDPOINT_URL"]
+    Path("config").write_text(f"[profile lab]\nregion = eu-west-3\nendpoint_url = {endpoint}\n")
+    Path("keys").write_text(
+        f"[lab]\naws_access_key_id = dummy-lab\naws_secret_access_key = {SECRET}\n"
+    )
+    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "REGION", "ENDPOINT_URL"):
+        monkeypatch.delenv(f"AWS_{name}")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(Path("config").absolute()))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(Path("keys").absolute()))
+    assert "or a profile" in cli.error("info", "s3://faces/store")
+    monkeypatch.setenv("AWS_PROFILE", "other")
+    assert "profile other cannot be used" in cli.error("info", "s3://faces/store")
+    monkeypatch.setenv("AWS_PROFILE", "lab")
+    # No request is made until the client is known to point at the test's own server.
+    assert client_of("s3://faces", 0, environment(), os.getpid()).config["endpoint"] == endpoint
+    store_of("s3://faces/store", ROWS[:40], LABELS[:40])
+    assert "dummy-lab/" in s3.signed
+    assert "/eu-west-3/" in s3.signed
