@@ -13,6 +13,7 @@ import numpy as np
 from bigsub.data.store import Store
 from bigsub.errors import ConflictError
 from bigsub.ingestion.corrections import Offered, follow_moves, take_labels
+from bigsub.ingestion.intake import Permit
 from bigsub.storage.draft import Draft
 from bigsub.storage.erased import Tombstones
 from bigsub.storage.ids import new_id
@@ -72,6 +73,11 @@ class Appender:
         self._held = [part.id for part in self._manifest.staged if part.job == job]
         self._private: set[str] = set()
         self._buffer: list[Batch] = []
+        self._permit: Permit | None = None
+        #: The parts that workers have written and delivered.
+        self._adopted: set[str] = set()
+        #: Whether the latest images were all new. Only the coordinator can tell which are.
+        self._expects_new = not self._manifest.parts
         self._offered_keys: list[np.ndarray] = [np.empty(0, HASH)]
         self._offered_labels: list[np.ndarray] = [np.empty(0, TEXT)]
 
@@ -102,19 +108,31 @@ class Appender:
         self._barred += int(barred.sum())
         return (at < 0) & ~barred
 
-    def add(self, batch: Batch) -> None:
+    def permit(self) -> Permit | None:
+        """For a worker to write its images itself, if they are likely to be new."""
+        if self._expects_new and not self._permit:
+            self._permit = Permit.issue(self.folder, Tombstones(self._marks.contents))
+        return self._permit if self._expects_new else None
+
+    def add(self, batch: Batch, part_id: str | None = None) -> None:
+        """A worker may have written the batch as a part already."""
         self._offer(batch.keys, batch.labels)
         new = ~self._by_key.holds(batch.keys)
+        self._expects_new = bool(new.all())
         # A forgotten image whose file was touched must not reach the disk, even for a moment.
         barred = new & self._marks.bar(batch.keys)
         self._barred += int(barred.sum())
         new &= ~barred
-        if new.any():
+        if part_id:
+            self._flush()
+            self._held.append(self._own(part_id, batch.keys))
+            self._adopted.add(part_id)
+        elif new.any():
             self._buffer.append(batch if new.all() else batch[new])
         rows = sum(map(len, self._buffer))
         # Slow decoding is worth a checkpoint before a part is full.
         overdue = self._pacer.overdue and rows
-        if overdue or rows >= part_rows(self.format.row_bytes):
+        if part_id or overdue or rows >= part_rows(self.format.row_bytes):
             self._flush()
             if self._pacer.due:
                 with self._pacer.checkpoint():
@@ -161,6 +179,8 @@ class Appender:
         for part_id in self._private:
             (self.folder / part_key(part_id)).delete()
         self._private.clear()
+        if self._permit:
+            self._permit.revoke(spared=self._adopted)
 
     def abandon(self) -> None:
         """Leave nothing of this job in the store."""
@@ -195,9 +215,12 @@ class Appender:
         return np.concatenate(found)
 
     def _write(self, *batches: Batch) -> str:
-        part_id = write_part(self.folder, *batches)
+        keys = np.concatenate([batch.keys for batch in batches])
+        return self._own(write_part(self.folder, *batches), keys)
+
+    def _own(self, part_id: str, keys: np.ndarray) -> str:
         self._private.add(part_id)
-        self._columns[part_id, "keys"] = np.concatenate([batch.keys for batch in batches])
+        self._columns[part_id, "keys"] = keys
         return part_id
 
     def _flush(self) -> None:

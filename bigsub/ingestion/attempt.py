@@ -1,35 +1,38 @@
 """One attempt at an ingest: reading the sources in parcels, committing, and telling the user."""
 
 import itertools
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from operator import methodcaller
+from functools import partial
 
 import numpy as np
 
 from bigsub.data.labels import PATH_RULES
 from bigsub.data.store import Store, open_store
-from bigsub.errors import InputError
+from bigsub.errors import ClusterError, InputError
 from bigsub.execution.budget import Needs
 from bigsub.execution.compute import Compute
 from bigsub.execution.runner import Runner
 from bigsub.ingestion.append import Appended, Appender
+from bigsub.ingestion.intake import Consignment, Intake
 from bigsub.ingestion.opening import Sources
 from bigsub.ingestion.reading import Reading
-from bigsub.ingestion.source import Offer, Parcel, Source
+from bigsub.ingestion.source import Offer, Source
 from bigsub.messages import Progress, counted, note
 from bigsub.storage.groups import checksum
 from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.locations import place
 from bigsub.storage.log import Commit
 from bigsub.storage.manifest import StoreManifest
-from bigsub.storage.parts import HASH, Batch, image_key, stamp_hash
+from bigsub.storage.parts import HASH, part_rows, stamp_hash
 from bigsub.storage.place import Place
 from bigsub.storage.text import UNLABELLED
 
 PARCEL_ROWS = 512
 PARCEL_BYTES = 8 << 20
+#: Past so many, parcels grow to the greater share of a full part. One that reaches the lesser
+#: becomes a part of its own, which its worker writes.
+MANY_PARCELS, LEAST_PART_SHARE, MOST_PART_SHARE = 32, 1 / 32, 1 / 4
 #: Fewer files than this are decoded before worker processes could start.
 FEW_FILES = 64
 FEW_SMALL_FILES = 3000
@@ -122,13 +125,15 @@ class Attempt:
         while files > few >= n_ahead and (some := next(unread, None)):
             ahead.append(some)
             n_ahead += len(some.items)
-        with compute.decoder(folders, worth_processes=n_ahead > few) as runner:
+        decoder = partial(compute.decoder, folders, worth_processes=n_ahead > few)
+        with decoder() if files else compute.runner(places=folders) as runner:
             try:
                 for _ in self._load(itertools.chain(ahead, unread), runner):
                     tally = self.tally
                     progress("ingest", tally.images + tally.passed_over + len(tally.bad), total)
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, ClusterError):
                 self.appender.checkpoint()
+                self.appender.release()
                 raise
         progress("ingest", total, total)
         self._check()
@@ -178,7 +183,9 @@ class Attempt:
         return "nothing", ImageFormat((1, 1), "uint8")
 
     def _unread(self) -> Iterator[_Unread]:
-        rows = min(max(PARCEL_BYTES // self.format.row_bytes, 1), PARCEL_ROWS)
+        row_bytes, total = self.format.row_bytes, sum(map(len, self.sources))
+        rows = min(max(PARCEL_BYTES // row_bytes, 1), PARCEL_ROWS)
+        rows = max(rows, min(total // MANY_PARCELS, int(part_rows(row_bytes) * MOST_PART_SHARE)))
         for source in self.sources:
             for offer in source.offers(rows):
                 stamps = self._stamps(offer)
@@ -188,36 +195,27 @@ class Attempt:
                     yield _Unread(source, offer, stamps, np.flatnonzero(unseen))
 
     def _load(self, unread: Iterable[_Unread], runner: Runner) -> Iterator[None]:
-        waiting: deque[_Unread] = deque()
-
-        def parcels() -> Iterator[Parcel]:
-            for some in unread:
-                waiting.append(some)
-                yield some.source.parcel(some.offer.start + some.items)
-
-        options = {"skip_bad": self.reading.skip_bad, "is_new": not self.appender.has_images}
-        task = methodcaller("load", self.format, self.example, **options)
-        for loaded in runner.map(
-            "ingest", task, parcels(), Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)
-        ):
-            some = waiting.popleft()
-            offer, stamps, sent = some.offer, some.stamps, some.items
-            if loaded.bad and not self.reading.skip_bad:
+        appender, skip_bad = self.appender, self.reading.skip_bad
+        task = Intake(self.format, self.example, skip_bad, not appender.has_images, appender.salt)
+        needs = Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)
+        for delivery in runner.map("ingest", task, map(self._consigned, unread), needs):
+            if delivery.bad and not skip_bad:
                 raise InputError(
-                    "{} cannot be read: {}. Nothing was added. ".format(*loaded.bad[0])
+                    "{} cannot be read: {}. Nothing was added. ".format(*delivery.bad[0])
                     + "Repair or remove it, or give `skip_bad`."
                 )
-            kept = sent[loaded.kept]
-            names, labels = offer.names[kept], offer.labels[kept]
-            pairs = zip(names, loaded.content_hashes, strict=True)
-            keys = np.array([image_key(self.appender.salt, *pair) for pair in pairs], HASH)
-            self.appender.add(
-                Batch(loaded.images, labels, names, keys, stamps[kept], loaded.digests)
-            )
-            self.tally.count(names, labels)
-            self.tally.bad += loaded.bad
-            self.tally.passed_over += len(sent) - len(kept) - len(loaded.bad)
+            appender.add(delivery.batch, delivery.part)
+            self.tally.count(delivery.batch.names, delivery.batch.labels)
+            self.tally.bad += delivery.bad
+            self.tally.passed_over += delivery.passed_over
             yield
+
+    def _consigned(self, unread: _Unread) -> Consignment:
+        offer, items = unread.offer, unread.items
+        is_large = len(items) >= part_rows(self.format.row_bytes) * LEAST_PART_SHARE
+        known = offer.labels[items], offer.names[items], unread.stamps[items]
+        permit = self.appender.permit() if is_large else None
+        return Consignment(unread.source.parcel(offer.start + items), *known, permit)
 
     def _stamps(self, offer: Offer) -> np.ndarray:
         salt, pairs = self.appender.salt, zip(offer.names.tolist(), offer.stamps, strict=True)

@@ -120,6 +120,8 @@ def compact(folder: Place, *, fully: bool = False) -> None:
             groups[-1].append(part)
         if not fully:
             groups[-1] = _worth_joining(groups[-1])
+            # The parts that an ingest's workers have written are large enough.
+            groups = [group for group in groups if len(group) >= LEAST_JOINED]
         for group in groups:
             if len(group) > 1:
                 draft.join(group)

@@ -86,9 +86,9 @@ def as_hashes(columns: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(columns, "<u8").view(HASH).reshape(-1)
 
 
-def write_part(folder: Place, *batches: Batch) -> str:
+def write_part(folder: Place, *batches: Batch, part_id: str | None = None) -> str:
     """One part of all their rows. The images are joined only a chunk at a time."""
-    part_id = new_id()
+    part_id = part_id or new_id()
     writer = GroupWriter(folder, part_key(part_id))
     for column in fields(Batch):
         blocks = [getattr(batch, column.name) for batch in batches]

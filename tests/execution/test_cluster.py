@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import bigsub
 from bigsub.execution.budget import Needs
+from bigsub.ingestion import append
 from bigsub.methods.pca import fold
 from bigsub.storage.locations import place
 from tests.support.data import faces, pixels, write_images
@@ -146,3 +147,22 @@ def test_an_adaptive_cluster_starts_from_nothing_and_grows():
 def nap(_):
     time.sleep(0.1)
     return get_worker().address
+
+
+@pytest.mark.parametrize("sees_store", [True, False])
+def test_parts_are_written_by_the_workers_that_can_see_the_store(
+    cli, cluster, small_steps, monkeypatch, sees_store
+):
+    write_images("in", *faces(8, 10))
+    cli("ingest", "in", "local")
+    # This path leads to the folder of whichever process follows it.
+    store = Path("remote").absolute() if sees_store else "/proc/self/cwd/remote"
+    written, real = [], append.write_part
+    monkeypatch.setattr("bigsub.ingestion.ingest.resolve", place)
+    monkeypatch.setattr(append, "write_part", lambda *given: written.append(1) or real(*given))
+    cli("ingest", Path("in").absolute(), store, "--scheduler", cluster.scheduler_address)
+    assert bool(written) != sees_store
+    here, there = bigsub.open_store("local"), bigsub.open_store("remote")
+    assert_array_equal(there.rows.read(), here.rows.read())
+    assert_array_equal(there.names, here.names)
+    assert set(place("remote/parts").list()) == {part.id for part in there.rows.parts}
