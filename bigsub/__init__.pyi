@@ -27,6 +27,7 @@ from .recognition.identify import identify as identify
 from .recognition.recognizer import Recognizer as Recognizer
 from .training.demo import demo as demo
 from .training.fit import fit as fit
+from .training.merge import merge as merge
 from .training.run import run as run
 
 __version__: str

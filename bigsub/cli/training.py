@@ -1,4 +1,4 @@
-"""`demo`, `fit` and `run`."""
+"""`demo`, `fit`, `merge` and `run`."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from bigsub.messages import counted, show_bytes
 if TYPE_CHECKING:
     from bigsub.training.demo import Demonstrated
     from bigsub.training.fit import Fitted, Preview
+    from bigsub.training.merge import Merged
     from bigsub.training.run import Ran
 GATE_FAILED = 3
 
@@ -97,6 +98,27 @@ def fitted(result: Fitted | Preview) -> Iterator[str]:
         f"Read {counted(result.rows_read, 'image')} in {result.seconds:.1f} s."
     )
     yield from describe(result.method, result.summary)
+
+
+@command
+@argument("models", metavar="MODEL...", nargs=-1, required=True, help="PCA models' folders.")
+@argument("out", help="The folder for the merged model.")
+@option("-k", "--components", "n_components", type=int, metavar="N", help="By default, the fewest.")
+@flag("--overwrite", help="Publish a new version, if OUT is a model already.")
+@options.json
+def merge(json: bool, **given: Any) -> None:
+    """Join PCA models that were fitted on different images."""
+    console.show(bigsub.merge(**given), json, merged)
+
+
+def merged(result: Merged) -> Iterator[str]:
+    from bigsub.methods.registry import describe
+
+    yield (
+        f"Published version {result.version}: {counted(result.n_components, 'component')} from "
+        f"the {counted(result.n_samples, 'image')} of {result.n_models} models."
+    )
+    yield from describe("pca", result.summary)
 
 
 def demonstrated(result: Demonstrated) -> Iterator[str]:

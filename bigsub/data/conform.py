@@ -1,7 +1,7 @@
 """Bringing rows of one format to another, or saying why that cannot be done."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,6 +44,32 @@ def check_storable(given: ImageFormat, stored: ImageFormat, title: str, example:
         raise InputError(f"The rows of {title} cannot be aligned, but {example} is aligned.")
     if (given.white is None) != (stored.white is None) and len(stored.shape) > 1:
         raise _scale_error(title, example)
+
+
+def joint_format(one: ImageFormat, other: ImageFormat, title: str, second: str) -> ImageFormat:
+    """That of both sets of rows as they are. Raises if they were not prepared alike."""
+    is_picture = len(one.shape) > 1 or len(other.shape) > 1
+    differences = {
+        f"their sizes are {one.size} and {other.size}": not _same_shape(one, other),
+        "only one is equalised": one.equalize != other.equalize,
+        "only one is aligned": one.aligned != other.aligned,
+        "one is cropped, and one stretched": {one.resize, other.resize} == {"crop", "stretch"},
+        "their values are on different scales": is_picture and one.white != other.white,
+        "their columns have other headings, or another order": _reorders(one, other),
+    }
+    for difference in (text for text, holds in differences.items() if holds):
+        raise InputError(
+            f"The images of {title} and of {second} were prepared differently: {difference}. "
+            "Ingest both in the same way."
+        )
+    check_comparable(other, one, second, title)
+    return replace(
+        one,
+        shape=max(one.shape, other.shape, key=len),
+        dtype=np.result_type(one.dtype, other.dtype).name,
+        resize=one.resize or other.resize,
+        headings=one.headings or other.headings,
+    )
 
 
 def conform(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.ndarray:

@@ -29,10 +29,7 @@ from bigsub.messages import note
 from bigsub.methods.features import project
 from bigsub.methods.method import Method, settings_of, storable
 from bigsub.methods.projection import Projection
-from bigsub.storage.dependents import record_dependent
-from bigsub.storage.locations import resolve
-from bigsub.storage.log import kind_of
-from bigsub.storage.manifest import check_not_forgotten
+from bigsub.storage.dependents import record_learner
 from bigsub.storage.model import Model
 from bigsub.storage.place import Location
 from bigsub.storage.versions import Snapshot
@@ -67,7 +64,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     @property
     def n_samples_seen_(self) -> int:
-        return len(self._given().ids)
+        return self._given().count
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from `X`, and discard anything that was learnt before.
@@ -143,10 +140,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """
         fitted, projection, model = self._fitted(), self._projection(), Model(path, writing=True)
         settings = storable(self._saved_method())
-        for pin in fitted.pins:
-            if kind_of(store := resolve(pin.path)) == "store":
-                record_dependent(store, "model", path)
-                check_not_forgotten([replace(pin, relative_path="")], store)
+        record_learner(fitted.pins, path)
         if model.published and model.published.threshold:
             note(f"The new version of {model.folder} has no threshold for strangers.")
         copied = fitted.pin is None and len(fitted.retained)
@@ -155,7 +149,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             settings=settings,
             format=fitted.format,
             pin=fitted.pin and fitted.pin.seen_from(model.folder),
-            n_samples=len(fitted.state.ids),
+            n_samples=fitted.count,
             state=model.objects.write(fitted.state),
             rows=model.objects.write(Copy.of(fitted.retained)) if copied else None,
             estimator=self._extras(),

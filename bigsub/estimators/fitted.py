@@ -62,6 +62,10 @@ class FittedState:
         return self.state.ids | IdSet.span(self.waiting[0].ids.start, self.waiting[-1].ids.stop)
 
     @property
+    def count(self) -> int:
+        return len(self.ids) + self.method.inherited(self.state)
+
+    @property
     def pins(self) -> tuple[Pin, ...]:
         return (self.pin, *self.origins) if self.pin else self.origins
 

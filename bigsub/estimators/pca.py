@@ -9,15 +9,13 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from bigsub.data.dataset import unmasked
-from bigsub.errors import InputError
 from bigsub.estimators.base import Incremental, fitted_attribute
 from bigsub.estimators.fitted import FittedState
-from bigsub.linalg.eigenspace import Center, Eigenspace, merge
+from bigsub.linalg.eigenspace import Center, Eigenspace
 from bigsub.methods.pca.eigenfaces import Eigenfaces
-from bigsub.methods.pca.fold import Fold
-from bigsub.methods.pca.method import Pca, PcaState
+from bigsub.methods.pca.merging import Member, merged
+from bigsub.methods.pca.method import Pca
 from bigsub.methods.pca.sizing import usual_block_rows
-from bigsub.storage.ids import IdSet
 
 
 def _pca(fitted: FittedState) -> Pca:
@@ -30,7 +28,7 @@ def _space(fitted: FittedState) -> Eigenspace:
 
 def _noise_variance(fitted: FittedState) -> float:
     model = fitted.projection
-    others = min(len(fitted.state.ids), len(model.mean)) - model.n_components
+    others = min(fitted.count, len(model.mean)) - model.n_components
     return max(model.total_variance - model.variances.sum(), 0.0) / others if others > 0 else 0.0
 
 
@@ -177,21 +175,15 @@ class IncrementalPCA(Incremental):
         Raises
         ------
         ValueError
-            If the models differ in `n_features_in_`, `center` or `half_life`, or if `center` is
-            "fixed" and their means differ.
+            If the models differ in `n_features_in_`, `center` or `half_life`, if `center` is
+            "fixed" and their means differ, or if their images were prepared differently.
         """
         mine, theirs = self._fitted(), other._fitted()
-        width = mine.format.n_features
-        recipe, spaces = _pca(mine).summarizer(width).recipe, (_space(mine), _space(theirs))
-        if theirs.format.n_features != width:
-            raise InputError(f"One model has {width} features, and one {other.n_features_in_}.")
-        if (_pca(theirs).center, _pca(theirs).half_life) != (recipe.center, recipe.half_life):
-            raise InputError("Models can be merged only if they have one center and half_life.")
-        if recipe.center == "fixed" and not np.array_equal(spaces[0].mean, spaces[1].mean):
-            raise InputError('These models are fixed on different means. Use center="running".')
-        space = merge(*spaces, recipe)
-        state = PcaState(Fold.of(space, IdSet.span(0, space.count)))
-        return self._restore(mine.changed(state=state, origins=(*mine.pins, *theirs.pins)), {})
+        both = {"this model": mine, "the other": theirs}.items()
+        members = [Member(title, _pca(one), _space(one), one.format) for title, one in both]
+        state, stored = merged(members, _pca(mine))
+        origins = *mine.pins, *theirs.pins
+        return self._restore(mine.changed(state=state, format=stored, origins=origins), {})
 
     def get_covariance(self) -> np.ndarray:
         """Estimate the covariance of the data, as probabilistic PCA does.

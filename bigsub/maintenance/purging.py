@@ -69,14 +69,21 @@ def _purge(
 
 
 def _can_be_refitted(snapshot: Snapshot, store: Store) -> bool:
-    return bool(snapshot.pin and store.manifest.continues(snapshot.pin) and not snapshot.origins)
+    is_pinned = snapshot.pin and store.manifest.continues(snapshot.pin)
+    return bool(is_pinned and not _is_beyond_repeating(snapshot, store))
+
+
+def _is_beyond_repeating(snapshot: Snapshot, store: Store) -> bool:
+    """What it has inherited from other stores can stay."""
+    related = (pin for pin in snapshot.origins if pin.family == store.manifest.family)
+    return any(related if snapshot.n_inherited else snapshot.origins)
 
 
 def _check_refittable(snapshot: Snapshot, store: Store) -> None:
-    if snapshot.origins:
+    if _is_beyond_repeating(snapshot, store):
         raise InputError(
-            "It was fitted in Python in a way that bigsub cannot repeat. Delete it, or fit a new "
-            "estimator and save that over it."
+            "It was merged, or fitted in Python, in a way that bigsub cannot repeat. Delete it, or "
+            "make it again in the same folder."
         )
     if not _can_be_refitted(snapshot, store):
         raise InputError(
@@ -91,6 +98,7 @@ def _start_from(model: Model, published: Snapshot, store: Store) -> None:
     head = model.head
     assert head and published.pin
     is_alike = (head.method, head.settings) == (published.method, published.settings)
+    is_alike &= (head.n_inherited, head.origins) == (published.n_inherited, published.origins)
     if (
         not (head.pin and is_alike and _can_be_refitted(head, store))
         or head.pin.ids - published.pin.ids

@@ -119,6 +119,17 @@ class Method(Protocol, Generic[S]):
         """As much of the state as owes nothing to the rows that are gone. None starts again."""
         return None
 
+    def continued(self, state: S, fit: FitContext) -> S:
+        """The state with no ids, so that all of `fit.data` is new to it. It has no objects."""
+        raise InputError(
+            f"This {self.name} model was fitted in Python on data that bigsub cannot trace. Go on "
+            "with `load(...).partial_fit(...)`, or give a new folder for a new model."
+        )
+
+    def inherited(self, state: S) -> int:
+        """How many rows it had learnt when it was `continued`."""
+        return 0
+
     def objects_used(self, state: S) -> tuple[str, ...]:
         """What it has written to `fit.objects` and still needs."""
         return ()

@@ -66,7 +66,9 @@ class Published:
         if data is not None:
             return self.open_data(data)
         if self.version.snapshot.pin is None:
-            raise InputError(f"{self.folder} was fitted on data in memory. Give `gallery`.")
+            raise InputError(
+                f"{self.folder} was merged, or fitted on data in memory. Give `gallery`."
+            )
         opened = open_pinned(self.version.snapshot.pin, self.folder)
         if not len(opened.rows):
             raise InputError(

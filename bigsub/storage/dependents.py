@@ -3,8 +3,9 @@
 It stands outside the commit log: an entry only says where to look, and is checked when it is used.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import msgspec
@@ -13,8 +14,9 @@ from bigsub.errors import BigsubError, DamagedError, StorageError
 from bigsub.messages import note
 from bigsub.storage import pin
 from bigsub.storage.groups import checksum
-from bigsub.storage.locations import absolute, place
-from bigsub.storage.manifest import manifest_of, pinned_store
+from bigsub.storage.locations import absolute, place, resolve
+from bigsub.storage.log import kind_of
+from bigsub.storage.manifest import check_not_forgotten, manifest_of, pinned_store
 from bigsub.storage.place import Location, Place
 
 Kind = Literal["store", "model", "job"]
@@ -40,6 +42,18 @@ def record_dependent(store: Place, kind: Kind, location: Location) -> None:
         origin = manifest_of(store).origin
         if origin and (source := pinned_store(origin, store)):
             record_dependent(source, kind, location)
+
+
+def record_learner(pins: Iterable[pin.Pin], model: Location) -> None:
+    """For a model that is handed on, and that has learnt from stores which may be far away."""
+    for held in (replace(one, relative_path="") for one in pins if one.store_version is not None):
+        try:
+            kind = kind_of(store := resolve(held.path))
+        except (BigsubError, OSError):
+            kind = None
+        if kind == "store":
+            record_dependent(store, "model", model)
+            check_not_forgotten([held], store)
 
 
 def _record(store: Place, kind: Kind, location: Location) -> None:

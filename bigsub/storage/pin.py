@@ -38,6 +38,11 @@ class Pin:
         names = "path", "relative_path", "dataset", "labels", "stamp", "family"
         return {name: getattr(self, name) for name in names}
 
+    def overlaps(self, other: Pin) -> bool:
+        """Whether both are known to hold some of the same rows. Two sites can use one path."""
+        places = ((one.path, one.family, one.stamp, one.dataset) for one in (self, other))
+        return bool(self.ids & other.ids) and (self.token == other.token or len(set(places)) == 1)
+
     def seen_from(self, holder: Place) -> Pin:
         return replace(self, relative_path=relative(self.path, holder))
 

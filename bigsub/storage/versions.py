@@ -32,6 +32,11 @@ class Snapshot:
     def pins(self) -> tuple[Pin, ...]:
         return (self.pin, *self.origins) if self.pin else self.origins
 
+    @property
+    def n_inherited(self) -> int:
+        """How many rows it had learnt before it went on with the data of `pin`."""
+        return self.n_samples - len(self.pin.ids) if self.pin else 0
+
     def holds(self, ids: IdSet) -> bool:
         return bool(self.pin and self.pin.ids & ids)
 

@@ -114,7 +114,7 @@ def _check(job: JobFile, file: Location) -> None:
     if job.test and open_data(job.test, may_be_empty=True).path == absolute(job.store):
         raise InputError("`test` must be a different store from the one that is trained on.")
     job.fit.resolved(model := Model(job.model, writing=True))
-    if model.manifest:
+    if model.head and (model.head.pin or kind_of(resolve(job.store))):
         Trainer(job.store, job.model, job.fit)
 
 

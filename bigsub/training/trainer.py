@@ -8,6 +8,7 @@ from functools import partial
 
 import msgspec
 
+from bigsub.data.conform import joint_format
 from bigsub.data.links import Links, read_links
 from bigsub.data.opening import Data, OpenStore, open_data
 from bigsub.data.store import Store
@@ -26,6 +27,7 @@ from bigsub.storage.groups import checksum
 from bigsub.storage.ids import IdSet
 from bigsub.storage.interrupts import deferred
 from bigsub.storage.locations import absolute, place
+from bigsub.storage.manifest import check_not_forgotten
 from bigsub.storage.model import Model
 from bigsub.storage.pacing import Pacer
 from bigsub.storage.pin import Pin
@@ -59,6 +61,10 @@ class Trainer:
     @property
     def holds_erased(self) -> bool:
         return any(map(self._is_doomed, self.model.snapshots))
+
+    @property
+    def _inherited(self) -> int:
+        return self.method.inherited(self._state) if self._state else 0
 
     def plan(self, runner: Runner) -> Plan[State] | None:
         """The plan with which `learn` would begin."""
@@ -125,14 +131,17 @@ class Trainer:
     def _resume(self, runner: Runner) -> FitContext:
         """Take up the checkpoint, less the rows that have left the data."""
         data, request = self.data.rows, self.request
-        if not len(data):
+        head = self._head
+        if not len(data) and not (head and head.n_inherited):
             raise TooLittleError(f"{self.data.path} holds no images.")
         links = None if request.constraints is None else self._links(request.constraints)
         fit = FitContext(
             data, runner, self.model.objects, request.refine, links, self.data.row_hashes
         )
-        if self._head and self._head.state:
-            self._state = self.model.objects.read(self._head.state, self.method.state_type)
+        if head and head.state:
+            self._state = self.model.objects.read(head.state, self.method.state_type)
+        if head and head.pin is None:
+            self._state, self._saved = self.method.continued(self._state, fit), False
         if self._state and (gone := self._state.ids - data.ids):
             self._state, self._saved = self.method.without(self._state, gone, fit), False
         return fit
@@ -151,7 +160,7 @@ class Trainer:
 
     def _published_projection(self) -> Projection | None:
         published = self.model.published
-        usable = published and published.snapshot.holds(self.data.rows.ids)
+        usable = published and (self._inherited or published.snapshot.holds(self.data.rows.ids))
         return Published.of(self.model, roughly=True).projection if usable else None
 
     def _is_doomed(self, snapshot: Snapshot) -> bool:
@@ -177,9 +186,10 @@ class Trainer:
             settings=msgspec.to_builtins(self.method),
             format=self.data.rows.format,
             pin=self._pin(state.ids),
-            n_samples=len(state.ids),
+            n_samples=len(state.ids) + self._inherited,
             state=stored or self.model.objects.write(state),
             uses=self.method.objects_used(state),
+            origins=self._head.origins if self._head and self._inherited else (),
         )
         self._saved = True
         return self._head
@@ -189,11 +199,10 @@ class Trainer:
 
     def _check_data(self, head: Snapshot, *, chosen_by_user: bool) -> None:
         folder = self.model.folder
+        if head.pin is None or head.n_inherited:
+            self._check_new_to(head)
         if head.pin is None:
-            raise InputError(
-                f"{folder} was fitted in Python on data that bigsub cannot trace. Go on with "
-                "`load(...).partial_fit(...)`, or give a new folder for a new model."
-            )
+            return
         if not self.data.continues(head.pin):
             problem = (
                 f"{self.data.path} has changed since {folder} was fitted on it"
@@ -208,6 +217,18 @@ class Trainer:
             raise InputError(
                 f"{folder} has absorbed rows that `rows` leaves out. "
                 "Give a range that includes them: only the new rows will be read."
+            )
+
+    def _check_new_to(self, head: Snapshot) -> None:
+        """For a model that was merged or fitted in Python, and goes on with other data."""
+        folder, path = self.model.folder, self.data.path
+        check_not_forgotten(head.origins, folder)
+        if len(self.data.rows):
+            joint_format(head.format, self.data.rows.format, str(folder), path)
+        if any(pin.ids & self.data.rows.ids and self.data.continues(pin) for pin in head.origins):
+            raise InputError(
+                f"{folder} has learnt from images of {path} already, and they would count twice. "
+                "Give only new images, or update the model that it came from and merge again."
             )
 
     @contextmanager

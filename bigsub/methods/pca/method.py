@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from bigsub.errors import check_choice
-from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed, is_narrow
+from bigsub.data.dataset import Dataset
+from bigsub.errors import InputError, check_choice
+from bigsub.execution.budget import Needs
+from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed, is_narrow, merge
 from bigsub.methods.method import FitContext, Method, check_shared_settings
 from bigsub.methods.pca.eigenfaces import Eigenfaces, describe_spectrum, eigenfaces
 from bigsub.methods.pca.fold import Fold, empty_fold, fold_without, plan_fold
@@ -20,7 +22,11 @@ from bigsub.methods.pca.summarizer import Summarizer, components_carried
 from bigsub.methods.plan import Plan
 from bigsub.methods.projection import Projection
 from bigsub.storage.ids import IdSet
+from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.model import Objects
+
+#: Data is recognised by the means of so many columns, which tasks sum over so many rows.
+TELLING_COLUMNS, TELLING_ROWS = 64, 1 << 15
 
 Schedule = Callable[[Fold, Summarizer, FitContext], Plan[Fold] | None]
 
@@ -30,6 +36,8 @@ class PcaState:
     fold: Fold
     #: Holds for exactly the rows of `fold`, and so goes when more arrive.
     refinement: Refinement | None = None
+    #: What it had learnt from other data, which came before these rows and cannot be read again.
+    base: Eigenspace | None = None
 
     @property
     def ids(self) -> IdSet:
@@ -41,13 +49,19 @@ class PcaState:
         return tuple(filter(None, names))
 
     def space(self, summarizer: Summarizer) -> Eigenspace:
-        return self.refinement.space if self.refinement else self.fold.whole(summarizer)
+        own = self.refinement.space if self.refinement else self.fold.whole(summarizer)
+        return merge(self.base, own, summarizer.recipe) if self.base else own
 
     def plan(
         self, summarizer: Summarizer, fit: FitContext, schedule: Schedule = plan_fold
     ) -> Plan[PcaState] | None:
+        if self.base and fit.refine:
+            raise InputError(
+                f"`refine` must read all of a model's images, and {self.base.count:,} of this "
+                "one's came from other data. Leave it out."
+            )
         if plan := schedule(self.fold, summarizer, fit):
-            return plan.map(PcaState)
+            return plan.map(partial(PcaState, base=self.base))
         passes = self.refinement.passes if self.refinement else 0
         # With nothing cut off, the result is the batch one already.
         if passes >= fit.refine or not (space := self.space(summarizer)).dropped:
@@ -55,12 +69,18 @@ class PcaState:
         begun = self.refinement or Refinement(decomposed(space))
         return plan_pass(begun, summarizer, fit).map(partial(PcaState, self.fold))
 
+    @classmethod
+    def upon(cls, base: Eigenspace, summarizer: Summarizer) -> PcaState:
+        return cls(Fold.of(summarizer.recipe.emptied(base), IdSet()), base=base)
+
     def without(self, gone: IdSet, summarizer: Summarizer) -> PcaState | None:
-        fold = fold_without(self.fold, gone, summarizer)
-        return PcaState(fold) if fold else None
+        if fold := fold_without(self.fold, gone, summarizer):
+            return PcaState(fold, base=self.base)
+        return self.upon(self.base, summarizer) if self.base else None
 
     def detached(self, summarizer: Summarizer) -> PcaState:
-        return PcaState(Fold.of(self.space(summarizer), self.ids))
+        own = replace(self, base=None).space(summarizer)
+        return PcaState(Fold.of(own, self.ids), base=self.base)
 
 
 @dataclass(frozen=True)
@@ -96,11 +116,25 @@ class Pca(Method[PcaState]):
         return state.plan(summarizer, fit, plan_stream if self.schedule == "stream" else plan_fold)
 
     def finish(self, state: PcaState, fit: FitContext, previous: Projection | None) -> Eigenfaces:
-        narrow = is_narrow(np.dtype(fit.data.format.dtype))
+        return self.eigenfaces(state, fit.data.format)
+
+    def eigenfaces(self, state: PcaState, stored: ImageFormat) -> Eigenfaces:
+        narrow = is_narrow(np.dtype(stored.dtype))
         return eigenfaces(self.space(state), self.n_components, whiten=self.whiten, narrow=narrow)
 
     def without(self, state: PcaState, gone: IdSet, fit: FitContext) -> PcaState | None:
         return state.without(gone, self.summarizer(fit.data.format.n_features))
+
+    def continued(self, state: PcaState, fit: FitContext) -> PcaState:
+        if _begins_with(base := self.space(state), fit):
+            raise InputError(
+                f"This model has learnt from the first {base.count:,} of these images already, and "
+                "they would count twice. Give only new images, or a new folder for a new model."
+            )
+        return PcaState.upon(base, self.summarizer(len(base.mean)))
+
+    def inherited(self, state: PcaState) -> int:
+        return state.base.count if state.base else 0
 
     def objects_used(self, state: PcaState) -> tuple[str, ...]:
         return state.summaries
@@ -114,3 +148,21 @@ class Pca(Method[PcaState]):
     @staticmethod
     def describe(summary: dict[str, Any]) -> Iterable[str]:
         return describe_spectrum(summary, "variance")
+
+
+def _begins_with(space: Eigenspace, fit: FitContext) -> bool:
+    """Whether the data's first rows have the very mean of `space`, as no other sample would."""
+    if len(fit.data) < space.count or not space.column_scatter.any():
+        return False
+    columns = np.argsort(space.column_scatter)[-TELLING_COLUMNS:]
+    first, needs = fit.data.select(fit.data.ids.first(space.count)), Needs(0, fit.data.slab_bytes)
+    sums = fit.runner.over_runs("check", partial(_sums, columns), first, TELLING_ROWS, needs)
+    gaps = sum(part for _, part in sums) / space.count - space.mean[columns]
+    # Another sample's mean would be off by about the standard error.
+    return bool(
+        np.linalg.norm(gaps) * space.count < 1e-3 * space.column_scatter[columns].sum() ** 0.5
+    )
+
+
+def _sums(columns: np.ndarray, run: Dataset) -> np.ndarray:
+    return np.sum([slab[:, columns].sum(axis=0, dtype=float) for slab in run.slabs()], axis=0)

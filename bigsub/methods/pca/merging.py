@@ -1,0 +1,39 @@
+"""Joining PCA models that were fitted apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from bigsub.data.conform import joint_format
+from bigsub.errors import InputError
+from bigsub.linalg.eigenspace import Eigenspace, merge
+from bigsub.methods.pca.fold import Fold
+from bigsub.methods.pca.method import Pca, PcaState
+from bigsub.storage.ids import IdSet
+from bigsub.storage.image_format import ImageFormat
+
+
+@dataclass(frozen=True)
+class Member:
+    title: str
+    method: Pca
+    space: Eigenspace
+    format: ImageFormat
+
+
+def merged(members: Sequence[Member], method: Pca) -> tuple[PcaState, ImageFormat]:
+    """The state of all their rows in this order, with the components that `method` carries."""
+    first, stored = members[0], members[0].format
+    for other in members:
+        stored = joint_format(stored, other.format, first.title, other.title)
+        if (other.method.center, other.method.half_life) != (method.center, method.half_life):
+            raise InputError("Models can be merged only if they have one `center` and `half_life`.")
+        if method.center == "fixed" and not np.array_equal(first.space.mean, other.space.mean):
+            raise InputError(
+                "These models are fixed on different means. Fit them with `center='running'`."
+            )
+    join = partial(merge, recipe=method.summarizer(stored.n_features).recipe)
+    space = reduce(join, (member.space for member in members))
+    return PcaState(Fold.of(space, IdSet.span(0, space.count))), stored

@@ -1,0 +1,121 @@
+"""`bigsub merge`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+from bigsub.errors import InputError
+from bigsub.methods.method import storable
+from bigsub.methods.pca.merging import Member, merged
+from bigsub.methods.pca.method import Pca, PcaState
+from bigsub.methods.registry import method_of
+from bigsub.storage.dependents import record_learner
+from bigsub.storage.model import Model
+from bigsub.storage.place import Location
+from bigsub.storage.versions import Snapshot
+
+
+@dataclass(frozen=True)
+class Merged:
+    n_models: int
+    n_components: int
+    n_samples: int
+    version: int
+    summary: dict[str, Any]
+
+
+def merge(
+    models: Sequence[Location],
+    out: Location,
+    *,
+    n_components: int | None = None,
+    overwrite: bool = False,
+) -> Merged:
+    """Join PCA models that were fitted on different images, without reading any image.
+
+    The result is a model of all their images, and its certificate holds against batch PCA of them
+    all. `fit` can go on with it on new data.
+
+    Parameters
+    ----------
+    models : sequence of str or path-like
+        The folders of two models or more. Their published versions are used. With a half-life,
+        give the oldest images first.
+    out : str or path-like
+        The folder for the merged model.
+    n_components : int, default=None
+        The number of components. By default, and at most, it is the smallest among the models.
+    overwrite : bool, default=False
+        Whether to publish the result as a new version, if `out` is a model already.
+
+    Returns
+    -------
+    result : Merged
+        Its fields are `n_models`, `n_components`, `n_samples`, `version` and `summary`.
+
+    Raises
+    ------
+    ValueError
+        If a model is not PCA, if two have learnt from the same images, or if their images were
+        prepared differently.
+
+    Examples
+    --------
+    >>> import bigsub
+    >>> from sklearn.datasets import load_digits
+    >>> images = load_digits().images
+    >>> bigsub.IncrementalPCA(10).fit(images[:1000]).save("north")
+    >>> bigsub.IncrementalPCA(10).fit(images[1000:]).save("south")
+    >>> bigsub.merge(["north", "south"], "both").n_samples
+    1797
+    """
+    opened = list(map(Model, [models] if isinstance(models, str | os.PathLike) else models))
+    target = Model(out, writing=True)
+    if target.manifest and not overwrite:
+        raise InputError(f"{out} is a model already. Give a new folder last, or `overwrite`.")
+    if len(opened) < 2:
+        raise InputError("Give two models or more, and then a folder for the result.")
+    members = list(map(_member, opened))
+    for one, other in combinations(opened, 2):
+        _check_apart(one, other)
+    method = min((member.method for member in members), key=lambda pca: pca.n_components)
+    if n_components is not None:
+        most, method = method.n_components, replace(method, n_components=n_components)
+        if n_components > most:
+            raise InputError(f"`n_components` can be at most {most}, which all the models have.")
+    state, stored = merged(members, method)
+    pins = [pin.followed(one.folder) for one in opened for pin in one.version().snapshot.pins]
+    record_learner(pins, target.folder)
+    snapshot = Snapshot(
+        method=method.name,
+        settings=storable(method),
+        format=stored,
+        pin=None,
+        n_samples=len(state.ids),
+        state=target.objects.write(state),
+        origins=tuple(pin.seen_from(target.folder) for pin in pins),
+    )
+    faces = method.eigenfaces(state, stored)
+    target.publish(snapshot, faces, faces.summary())
+    version = target.version()
+    return Merged(len(opened), faces.n_components, len(state.ids), version.number, version.summary)
+
+
+def _member(model: Model) -> Member:
+    snapshot = model.version().snapshot
+    if not isinstance(method := method_of(snapshot), Pca):
+        raise InputError(f"{model.folder} is a {method.name} model. Only pca models can be merged.")
+    assert snapshot.state is not None
+    space = method.space(model.objects.read(snapshot.state, PcaState))
+    return Member(str(model.folder), method, space, snapshot.format)
+
+
+def _check_apart(*models: Model) -> None:
+    one, other = (model.version().snapshot for model in models)
+    if one.state == other.state or any(a.overlaps(b) for a in one.pins for b in other.pins):
+        raise InputError(
+            f"{models[0].folder} and {models[1].folder} have learnt from the same images, which "
+            "would count twice. Leave one out."
+        )
