@@ -11,12 +11,13 @@ from pathlib import Path
 from pipelines.benchmarks.harness import Options
 
 SUITES = ["pca", "kpca", "lda", "grid", "scale", "search", "ingest", "upkeep", "survey", "targets"]
+SUITES += ["tasks", "simulation"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("faces", type=Path, help="an (n, h, w) array; for ingest, a zip of images")
-    parser.add_argument("--labels", type=Path, help="an array of labels, for lda and upkeep")
+    parser.add_argument("--labels", type=Path, help="an array of labels, for lda, tasks and upkeep")
     parser.add_argument("--score-all", action="store_true", help="for pca, however long it takes")
     parser.add_argument("--suite", choices=SUITES, default="pca")
     parser.add_argument("-k", type=int, default=100, help="components")
@@ -24,7 +25,9 @@ def main() -> None:
     parser.add_argument("--baseline", type=Path, help="for pca, a folder with another `bigsub`")
     parser.add_argument("--seed", type=int, default=0, help="for survey, which draw")
     parser.add_argument("--only", default="", help="for survey and targets, words of a work's name")
-    parser.add_argument("--scale", type=float, default=1, help="for those two, a factor on sizes")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="for those and simulation, a factor on sizes"
+    )
     options = parser.parse_args()
     baseline = options.baseline and options.baseline.resolve()
     # Python would quietly take the installed package instead.

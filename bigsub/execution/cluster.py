@@ -131,7 +131,9 @@ class DaskPool:
             warnings.filterwarnings("ignore", "Sending large graph")
             if self.client.status != "running":
                 raise CommClosedError
-            return self.client.submit(task, *arguments, key=f"bigsub-{name}-{new_id()}", **how)
+            # With a timeout, tasks that are submitted together may start in any order.
+            key = f"bigsub-{name}-{new_id()}"
+            return self.client.submit(task, *arguments, key=key, fifo_timeout=0, **how)
 
 
 def quietly() -> AbstractContextManager[Any]:
@@ -195,7 +197,7 @@ def _reduce(combine: _Opaque, *parts: Any) -> Any:
         return reduce(combine.value, parts)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Pending:
     future: Future
     pool: DaskPool
@@ -203,17 +205,16 @@ class _Pending:
     def done(self) -> bool:
         return self.future.done()
 
-    def exception(self) -> None:
+    def add_done_callback(self, call: Callable[[Any], object]) -> None:
+        self.future.add_done_callback(lambda _: call(self))
+
+    def result(self) -> Any:
         with _explained():
             while not self.future.done():
                 try:
                     self.future.exception(POLL_SECONDS)
                 except TimeoutError:
                     self.pool.workers()
-
-    def result(self) -> Any:
-        self.exception()
-        with _explained():
             return self.future.result()
 
     def cancel(self) -> None:

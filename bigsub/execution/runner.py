@@ -4,10 +4,11 @@ import errno
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain, islice
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 from bigsub.data.dataset import Dataset
@@ -22,6 +23,8 @@ Result = TypeVar("Result")
 Combine = Callable[[Any, Any], Any]
 
 RETRY_PAUSES = (0.2, 2.0)
+#: While no task ends, the pool is asked this often whether workers have come or gone.
+RECOUNT_SECONDS = 1.0
 PASSING_ERRORS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN)
 
 
@@ -40,8 +43,7 @@ def persistently(task: Callable[[Item], Result], item: Item) -> Result:
 class Pending(Protocol):
     def done(self) -> bool: ...
 
-    def exception(self) -> object:
-        """Waits for the task to end, and leaves its result where it is."""
+    def add_done_callback(self, call: Callable[[Any], object], /) -> None: ...
 
     def result(self) -> Any: ...
 
@@ -148,14 +150,18 @@ class _Window:
         pool.width(needs)
         self._pool, self._stage, self._submit = pool, stage, pool.bind(stage, task)
         self._width = lambda: min(slots, pool.width(needs))
-        self._running: list[Pending] = []
+        self._running: set[Pending] = set()
+        self._ended: SimpleQueue[Pending] = SimpleQueue()
         self._unread: deque[Pending] = deque()
 
     def results(self, groups: Iterable[Iterator[Any]], combine: Combine) -> Iterator[Any]:
         unread = self._unread
         for group in groups:
             unread.append(self._pool.join(self._stage, combine, map(self._started, group)))
-            while unread and (unread[0].done() or len(unread) >= self._width()):
+            # One at a time, or the workers would run dry while the caller is busy with them.
+            if unread[0].done():
+                yield self._next()
+            while len(unread) >= self._width():
                 yield self._next()
         while unread:
             yield self._next()
@@ -166,8 +172,10 @@ class _Window:
 
     def _started(self, item: Any) -> Pending:
         while self._still_running() >= self._width():
-            self._running[0].exception()
-        self._running.append(pending := self._submit(item))
+            with suppress(Empty):
+                self._running.remove(self._ended.get(timeout=RECOUNT_SECONDS))
+        self._running.add(pending := self._submit(item))
+        pending.add_done_callback(self._ended.put)
         return pending
 
     def _next(self) -> Any:
@@ -178,5 +186,6 @@ class _Window:
 
     def _still_running(self) -> int:
         """Lets go of the tasks that have ended, and so of their results."""
-        self._running = [pending for pending in self._running if not pending.done()]
+        while not self._ended.empty():
+            self._running.remove(self._ended.get())
         return len(self._running)

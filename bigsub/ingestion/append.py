@@ -13,7 +13,6 @@ import numpy as np
 from bigsub.data.store import Store
 from bigsub.errors import ConflictError
 from bigsub.ingestion.corrections import Offered, follow_moves, take_labels
-from bigsub.ingestion.intake import Permit
 from bigsub.storage.draft import Draft
 from bigsub.storage.erased import Tombstones
 from bigsub.storage.ids import new_id
@@ -32,6 +31,7 @@ from bigsub.storage.parts import (
     read_part,
     write_part,
 )
+from bigsub.storage.permit import Permit
 from bigsub.storage.place import Place
 from bigsub.storage.text import TEXT
 
@@ -81,9 +81,9 @@ class Appender:
         self._offered_keys: list[np.ndarray] = [np.empty(0, HASH)]
         self._offered_labels: list[np.ndarray] = [np.empty(0, TEXT)]
 
-        self._marks = self._erased()
+        self.tombstones = self._erased()
         known = [*(part.id for part in self._manifest.parts), *self._held]
-        self._barred_stamps = Index(self._marks.stamps)
+        self._barred_stamps = Index(self.tombstones.stamps)
         self._keys = self._hashes(known, "keys")
         self._by_key, self._by_stamp = Index(self._keys), Index(self._hashes(known, "stamps"))
 
@@ -111,7 +111,7 @@ class Appender:
     def permit(self) -> Permit | None:
         """For a worker to write its images itself, if they are likely to be new."""
         if self._expects_new and not self._permit:
-            self._permit = Permit.issue(self.folder, Tombstones(self._marks.contents))
+            self._permit = Permit.issue(self.folder / "parts")
         return self._permit if self._expects_new else None
 
     def add(self, batch: Batch, part_id: str | None = None) -> None:
@@ -120,7 +120,7 @@ class Appender:
         new = ~self._by_key.holds(batch.keys)
         self._expects_new = bool(new.all())
         # A forgotten image whose file was touched must not reach the disk, even for a moment.
-        barred = new & self._marks.bar(batch.keys)
+        barred = new & self.tombstones.bar(batch.keys)
         self._barred += int(barred.sum())
         new &= ~barred
         if part_id:

@@ -19,6 +19,7 @@ from bigsub.ingestion.opening import Sources
 from bigsub.ingestion.reading import Reading
 from bigsub.ingestion.source import Offer, Source
 from bigsub.messages import Progress, counted, note
+from bigsub.storage.erased import Tombstones
 from bigsub.storage.groups import checksum
 from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.locations import place
@@ -196,7 +197,8 @@ class Attempt:
 
     def _load(self, unread: Iterable[_Unread], runner: Runner) -> Iterator[None]:
         appender, skip_bad = self.appender, self.reading.skip_bad
-        task = Intake(self.format, self.example, skip_bad, not appender.has_images, appender.salt)
+        store = appender.folder, appender.salt, Tombstones(appender.tombstones.contents)
+        task = Intake(*store, self.format, self.example, skip_bad, not appender.has_images)
         needs = Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)
         for delivery in runner.map("ingest", task, map(self._consigned, unread), needs):
             if delivery.bad and not skip_bad:

@@ -1,11 +1,12 @@
 """A model on disk: a working head, which is the checkpoint, and the published versions."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from bigsub.errors import ConflictError, InputError
+from bigsub.errors import ConflictError, InputError, StorageError
 from bigsub.messages import note
 from bigsub.storage.groups import Group, write_value
 from bigsub.storage.ids import new_id
@@ -13,6 +14,7 @@ from bigsub.storage.interrupts import deferred
 from bigsub.storage.locations import resolve
 from bigsub.storage.log import Log
 from bigsub.storage.manifest import NO_IDS, now
+from bigsub.storage.permit import Permit
 from bigsub.storage.pin import Pin
 from bigsub.storage.place import Location, Place
 from bigsub.storage.versions import ModelManifest, Snapshot, Version
@@ -28,6 +30,8 @@ class Objects:
     folder: Place
     #: Those that this process has written since its last commit.
     uncommitted: set[str] = field(default_factory=set, compare=False)
+    #: While there is one, workers may be writing objects that this process does not know of yet.
+    permits: list[Permit] = field(default_factory=list, compare=False)
 
     def group(self, name: str) -> Group:
         return Group(self.folder, f"objects/{name}")
@@ -36,6 +40,21 @@ class Objects:
         self.uncommitted.add(name := new_id())
         write_value(self.folder, f"objects/{name}", value)
         return name
+
+    def write_under(self, permit: Permit, value: object) -> str | None:
+        return permit.use(lambda name: write_value(self.folder, f"objects/{name}", value))
+
+    @contextmanager
+    def permit(self, taken: Collection[str]) -> Iterator[Permit]:
+        """In the end, all that workers have written is deleted unless it is among the `taken`."""
+        self.permits.append(permit := Permit.issue(self.folder / "objects"))
+        try:
+            yield permit
+        finally:
+            self.permits.remove(permit)
+            # The next commit would delete them too.
+            with suppress(OSError, StorageError):
+                permit.revoke(taken)
 
     def read(self, name: str, kind: type[T]) -> T:
         return self.group(name).value(kind)
@@ -210,7 +229,10 @@ class Model:
     def _unused(self, manifest: ModelManifest | None) -> set[str]:
         kinds, names = ("objects", "galleries"), manifest.objects() if manifest else ()
         used = {f"{kind}/{name}" for kind in kinds for name in names}
-        return self._log.unlisted(self._commit, used, *kinds)
+        unused = self._log.unlisted(self._commit, used, *kinds)
+        for permit in self.objects.permits:
+            unused = {key for key in unused if not permit.covers(key.partition("/")[2])}
+        return unused
 
     def conflict(self) -> ConflictError:
         return ConflictError(

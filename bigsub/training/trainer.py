@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -80,11 +80,12 @@ class Trainer:
             if self.data.store is not None:
                 record_dependent(self.data.store.rows.folder, "model", self.model.folder)
             try:
-                for state in learn(self.method, self._state, fit):
-                    self._state, self._saved = state, False
-                    if pacer.due:
-                        with pacer.checkpoint():
-                            self.checkpoint()
+                with closing(learn(self.method, self._state, fit)) as states:
+                    for state in states:
+                        self._state, self._saved = state, False
+                        if pacer.due:
+                            with pacer.checkpoint():
+                                self.checkpoint()
             except (KeyboardInterrupt, ClusterError):
                 self.checkpoint()
                 raise

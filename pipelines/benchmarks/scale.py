@@ -1,10 +1,8 @@
-"""How a fit scales with images and workers, what the coordinator costs, and `transform`."""
+"""How a fit scales with images and workers, and `transform`."""
 
-import copy
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,16 +12,7 @@ import numpy as np
 from distributed import Client
 from threadpoolctl import threadpool_limits
 
-from bigsub import Compute, open_store
-from bigsub.data.arrays.array_data import ArrayData
-from bigsub.execution.blas import one_blas_thread
-from bigsub.execution.runner import Runner
-from bigsub.methods.method import FitContext
-from bigsub.methods.pca.method import Pca
-from bigsub.methods.pca.sizing import cut_evenly, cut_fastest
-from bigsub.storage.model import Model
-from bigsub.storage.pacing import SHARE
-from bigsub.training.loop import learn
+from bigsub import open_store
 from pipelines.benchmarks.harness import (
     Measured,
     Options,
@@ -38,7 +27,6 @@ from pipelines.benchmarks.harness import (
 from pipelines.sandbox.processes import Processes
 
 SIZES = 100_000, 1_000_000
-PROJECTED = 100_000_000
 
 
 def run(options: Options) -> None:
@@ -81,7 +69,6 @@ def run(options: Options) -> None:
     )
     print(f"Bare matrix products are {one / two:.2f} times as fast on two cores as on one.")
     _transform(options)
-    _coordinator(options)
     usage = partial(subprocess.run, [sys.executable, "-m", "bigsub", "--help"], capture_output=True)
     print(f"`bigsub --help`: {seconds_of(usage, 5):.2f} s.")
 
@@ -113,39 +100,3 @@ def _transform(options: Options) -> None:
         f"`transform`: {rate:,.0f} images a second, {rate / min(reading, products):.0%} "
         f"of the lower of the matrix rate ({products:,.0f}) and one reader's ({reading:,.0f})."
     )
-
-
-def _coordinator(options: Options) -> None:
-    """With no pool, tasks run in this thread, and all other time is the coordinator's."""
-    rows, budget, in_tasks = open_store(options.scratch / "store").rows, Compute().budget, []
-    summarizer = Pca(options.k).summarizer(rows.format.n_features)
-
-    class Timed(Runner):
-        def map(self, task, items, needs):
-            def timed(item):
-                started = time.perf_counter()
-                result = task(item)
-                in_tasks.append(time.perf_counter() - started)
-                return result
-
-            # The copy stands for receiving a result.
-            return map(copy.deepcopy, super().map(timed, items, needs))
-
-    with one_blas_thread(), Timed(None, budget) as runner:
-        work = FitContext(rows, runner, Model(options.scratch / "timed").objects)
-        whole = seconds_of(lambda: sum(1 for _ in learn(Pca(options.k), None, work)))
-        planning = seconds_of(plan := partial(cut_fastest, summarizer, rows, 0, budget))
-    runs, an_image = plan(), sum(in_tasks) / len(rows)
-    a_run = (whole - planning - sum(in_tasks)) / runs.count / (1 - SHARE)
-    print(
-        f"A worker: {1e6 * an_image:.0f} µs an image. "
-        f"The coordinator: {planning:.2f} s to plan, and {a_run:.3f} s a run.\n"
-    )
-    table = []
-    for n in (len(rows), SIZES[-1], 10_000_000, PROJECTED):
-        imagined = ArrayData.of(np.broadcast_to(np.uint8(0), (n, *rows.format.shape)))
-        run_rows = cut_evenly(summarizer, imagined, runs).run_rows
-        fed = run_rows * an_image / a_run
-        times = (planning + n * an_image / min(workers, fed, n / run_rows) for workers in (2, 64))
-        table.append([f"{n:,}", f"{run_rows:,}", f"{fed:.0f}", *(f"{t:,.0f} s" for t in times)])
-    print_table(["Images", "A run", "Workers fed", "Projected, 2 workers", "64 workers"], table)

@@ -15,7 +15,9 @@ import bigsub
 from bigsub.execution.budget import Needs
 from bigsub.ingestion import append
 from bigsub.methods.pca import fold
+from bigsub.methods.pca.segments import Segment
 from bigsub.storage.locations import place
+from bigsub.storage.model import Model
 from tests.support.data import faces, pixels, write_images
 
 ROWS = pixels(600)
@@ -26,6 +28,14 @@ LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.
 def cluster():
     with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def many_runs(small_steps, monkeypatch, in_scratch_folder):
+    """Data that makes 8 segments of 3 runs each."""
+    monkeypatch.setattr("bigsub.methods.pca.sizing.LEAST_SEGMENT_VALUES", 1 << 19)
+    monkeypatch.setattr("bigsub.methods.pca.sizing.SWEPT_RUN_ROWS", 512)
+    np.save("x.npy", pixels(24 * 512))
 
 
 def tasks_run(cluster):
@@ -45,21 +55,23 @@ def test_the_users_cluster_gives_the_local_result(cli, cluster, small_steps):
 
 
 @pytest.mark.parametrize("sees_model", [True, False])
-def test_summaries_are_merged_by_the_workers_that_can_see_them(
-    cli, cluster, small_steps, sees_model
+def test_summaries_are_stored_and_merged_by_the_workers_that_can_see_them(
+    cli, cluster, many_runs, sees_model
 ):
-    np.save("x.npy", ROWS)
     cli("fit", "x.npy", "local", "-k", 4, "--spare", 4)
     # This path leads to the folder of whichever process follows it.
     model = Path("remote").absolute() if sees_model else "/proc/self/cwd/remote"
-    merged = []
+    merged, stored = [], []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bigsub.storage.model.resolve", place)
         real = fold._read_merged
         patch.setattr(fold, "_read_merged", lambda *given: merged.append(1) or real(*given))
+        write = Segment.of
+        patch.setattr(Segment, "of", lambda *given: stored.append(1) or write(*given))
         where = "--scheduler", cluster.scheduler_address
         cli("fit", Path("x.npy").absolute(), model, "-k", 4, "--spare", 4, *where)
-    assert len(merged) == (0 if sees_model else 2)
+    assert (len(merged), len(stored)) == ((0, 0) if sees_model else (2, 8))
+    assert set(place("remote/objects").list()) == Model("remote").manifest.objects()
     assert_array_equal(bigsub.load("remote").components_, bigsub.load("local").components_)
 
 
@@ -113,14 +125,11 @@ def meet(number):
 
 
 @pytest.mark.parametrize("kind", ["client", "cluster"])
-def test_a_live_client_or_cluster_is_used_and_left_open(cluster, small_steps, monkeypatch, kind):
-    monkeypatch.setattr("bigsub.methods.pca.sizing.LEAST_SEGMENT_VALUES", 1 << 20)
-    monkeypatch.setattr("bigsub.methods.pca.sizing.SWEPT_RUN_ROWS", 512)
-    np.save("x.npy", rows := pixels(13_000))
+def test_a_live_client_or_cluster_is_used_and_left_open(cluster, many_runs, kind):
     with Client(cluster, set_as_default=False) as client:
         compute = bigsub.Compute(scheduler={"client": client, "cluster": cluster}[kind])
         bigsub.fit("x.npy", "remote", n_components=4, spare=4, refine=1, compute=compute)
-        assert client.submit(len, rows).result() == len(rows)
+        assert client.submit(abs, -1).result() == 1
     bigsub.fit("x.npy", "local", n_components=4, spare=4, refine=1)
     assert_array_equal(bigsub.load("remote").components_, bigsub.load("local").components_)
     names = {"bigsub-fit", "bigsub-fit-merge", "bigsub-refine", "bigsub-refine-merge"}

@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import bigsub
 from bigsub.ingestion import intake
 from bigsub.storage.locations import place
+from bigsub.storage.permit import Permit
 from tests.support.data import pixels
 
 ROWS = pixels(200)
@@ -45,15 +44,12 @@ def test_workers_write_neither_known_nor_forgotten_images(cli, written):
     assert len(bigsub.open_store("store")) == 199
 
 
-def test_a_worker_that_outlives_its_ingest_takes_its_part_back(cli, written, monkeypatch):
-    np.save("x.npy", ROWS[:8])
-    cli("ingest", "x.npy", "first")
-    permit, write = intake.Permit.issue(place("store"), intake.Tombstones()), intake.write_part
+def test_a_worker_that_outlives_its_permit_takes_back_what_it_wrote():
+    permit = Permit.issue(parts := place("store/parts"))
 
-    def late(*given, **options):
+    def late(name):
         permit.revoke(set())
-        write(*given, **options)
+        (parts / name / "images").write(b"pixels")
 
-    monkeypatch.setattr(intake, "write_part", late)
-    assert permit.write(written[0]) is None
-    assert not list(Path("store/parts").iterdir())
+    assert permit.use(late) is None
+    assert not parts.list()

@@ -16,32 +16,17 @@ from bigsub.linalg.eigenspace import Eigenspace, Recipe, merge
 from bigsub.linalg.sweep import Summary
 from bigsub.linalg.sweep_sums import Sums
 from bigsub.methods.method import FitContext
+from bigsub.methods.pca.segments import Segment, SegmentWriter
 from bigsub.methods.pca.sizing import cut_fastest, cut_runs, fold_needs, least_sealed_rows
 from bigsub.methods.pca.summarizer import EXACT_WIDTH, Summarizer
 from bigsub.methods.plan import Plan, Runs
-from bigsub.storage.ids import Id, IdSet
+from bigsub.storage.ids import IdSet
 from bigsub.storage.manifest import NO_IDS
 from bigsub.storage.model import Objects
 
 T = TypeVar("T")
 #: Up to this many segments are merged in two tasks, and more in tasks of half as many.
 FEW_SEGMENTS = 32
-
-
-@dataclass(frozen=True)
-class Segment:
-    """Consecutive runs whose summary is stored, so that a removal elsewhere leaves it be."""
-
-    ids: IdSet
-    #: A stored eigenspace; and stored sums, for the rows that were swept.
-    summary: Id
-    sums: Id | None = None
-    #: The rows from which its probes were learnt. It holds a trace of those too.
-    sources: IdSet = NO_IDS
-
-    def read(self, objects: Objects) -> Summary:
-        sums = objects.read(self.sums, Sums) if self.sums else None
-        return Summary(objects.read(self.summary, Eigenspace), sums)
 
 
 @dataclass(frozen=True)
@@ -63,6 +48,11 @@ class Fold:
     @classmethod
     def of(cls, space: Eigenspace, ids: IdSet) -> Fold:
         return cls(ids, (), space.emptied(), space)
+
+    @property
+    def rest(self) -> Summary:
+        """Of the rows since the last segment."""
+        return Summary(self.open, self.sums)
 
     @property
     def is_summing(self) -> bool:
@@ -140,15 +130,24 @@ def in_groups(segments: Sequence[T]) -> list[Sequence[T]]:
 def _absorb_runs(
     fold: Fold, runs: Runs, summarizer: Summarizer, needs: Needs, fit: FitContext
 ) -> Iterator[Fold]:
-    task = partial(summarizer.summarize, fold.open.emptied(), runs)
-    least = least_sealed_rows(summarizer, fit.data, runs)
-    for ids, summary in fit.over_runs("fit", task, runs, needs, summarizer.merged):
-        both, done = Summary(fold.open, fold.sums).then(summary, summarizer.recipe), fold.ids | ids
-        fold = replace(fold, ids=done, open=both.space, sums=both.sums, plan=runs.after(done))
-        fold = replace(fold, sources=fold.sources | runs.sources)
-        # The last sums join the segments before them, which saves decomposing them apart.
-        is_full = both.count >= least or (fold.sums and fold.unmerged and not fold.plan)
-        yield (fold := _sealed(fold, summarizer, fit.objects) if is_full else fold)
+    task, objects = partial(summarizer.summarize, fold.open.emptied(), runs), fit.objects
+    least, joined_rows = least_sealed_rows(summarizer, fit.data, runs), runs.run_rows * runs.joined
+    # Such a result is a segment as it is, whoever writes it.
+    whole = joined_rows if objects and runs.joined > 1 and joined_rows >= least else math.inf
+    with SegmentWriter.of(summarizer, whole, fit) as writer:
+        for ids, result in fit.over_runs("fit", task, runs, needs, writer.merged):
+            if len(ids) >= whole:
+                fold = _sealed(fold, summarizer, objects) if fold.rest.count else fold
+                segments = (*fold.segments, writer.segment(result, ids, runs.sources))
+                fold = replace(fold, segments=segments, unmerged=fold.unmerged + 1)
+            else:
+                both = summarizer.merged(fold.rest, result)
+                fold = replace(fold, open=both.space, sums=both.sums)
+                fold = replace(fold, sources=fold.sources | runs.sources)
+            fold = replace(fold, ids=fold.ids | ids, plan=runs.after(fold.ids | ids))
+            # The last sums join the segments before them, which saves decomposing them apart.
+            is_full = fold.rest.count >= least or (fold.sums and fold.unmerged and not fold.plan)
+            yield (fold := _sealed(fold, summarizer, objects) if is_full else fold)
 
 
 def _absorb_one_run(
@@ -168,8 +167,7 @@ def _sealed(fold: Fold, summarizer: Summarizer, objects: Objects | None) -> Fold
     if objects is None:
         return fold
     ids = fold.ids - IdSet.union(segment.ids for segment in fold.segments)
-    sums = objects.write(fold.sums) if fold.sums else None
-    segments = (*fold.segments, Segment(ids, objects.write(fold.open), sums, fold.sources))
+    segments = (*fold.segments, Segment.of(fold.rest, ids, fold.sources, objects))
     empty = summarizer.recipe.emptied(fold.open)
     return Fold(fold.ids, segments, fold.sealed, empty, fold.plan, fold.unmerged + 1)
 
@@ -184,7 +182,7 @@ def _merged(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Iterator[Fol
         for group, merged in zip(groups, results, strict=True):
             sealed = sealed.then(merged or _read_merged(objects, recipe, group), recipe)
     if fold.unmerged or fold.sums:
-        rest = Summary(fold.open, fold.sums).settled(recipe)
+        rest = fold.rest.settled(recipe)
         yield replace(fold, sealed=sealed.settled(recipe), open=rest, unmerged=0, sums=None)
 
 
