@@ -59,11 +59,11 @@ class Processes:
 
     def _start_scheduler(self) -> subprocess.Popen:
         scheduler = self._start("scheduler", "--port", str(self._port))
-        for _ in range(600):
+        for _ in range(3000):
             with socket.socket() as probe:
                 if not probe.connect_ex(("127.0.0.1", self._port)):
                     return scheduler
-            time.sleep(0.1)
+            time.sleep(0.02)
         kill(scheduler)
         raise TimeoutError("the scheduler did not start")
 

@@ -16,7 +16,7 @@ from moto.s3.models import s3_backends
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
-BUCKET = "faces"
+LOOPBACK, BUCKET = "127.0.0.1", "faces"
 SECRET = "dummy-secret-for-loopback"
 #: An error answer, a request that is lost, and one that is carried out but whose answer is lost.
 FAULTS = ("error", "lost request", "lost answer")
@@ -24,8 +24,21 @@ FAULTS = ("error", "lost request", "lost answer")
 REFUSALS = {"ConditionalRequestConflict": 409, "RequestTimeout": 400}
 
 
+def s3_environment(port: int) -> dict[str, str]:
+    return {
+        "AWS_ENDPOINT_URL": f"http://{LOOPBACK}:{port}",
+        "AWS_ACCESS_KEY_ID": "dummy-key",
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "NO_PROXY": LOOPBACK,
+    }
+
+
 class S3Server:
-    def __init__(self) -> None:
+    def __init__(self, host: str = LOOPBACK, port: int = 0) -> None:
         #: One is taken by each request whose method and path contain its text.
         self.faults: deque[tuple[str, str]] = deque()
         self.n_broken = 0
@@ -35,24 +48,15 @@ class S3Server:
         #: The content of each commit record whose put succeeded, by path.
         self.commits: dict[str, bytes] = {}
         self._moto, self._lock = create_backend_app("s3"), threading.Lock()
-        self.server = make_server("127.0.0.1", 0, self._answer, threaded=True)
+        self.server = make_server(host, port, self._answer, threaded=True)
 
     @property
     def environment(self) -> dict[str, str]:
-        return {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.server.port}",
-            "AWS_ACCESS_KEY_ID": "dummy-key",
-            "AWS_SECRET_ACCESS_KEY": SECRET,
-            "AWS_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "NO_PROXY": "127.0.0.1",
-        }
+        return s3_environment(self.server.port)
 
     def put(self, key: str, content: bytes = b"", **headers: str) -> None:
         """Write an object as another program would, under any key."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.server.port)
+        connection = http.client.HTTPConnection(self.server.host, self.server.port)
         named = {name.replace("_", "-"): value for name, value in headers.items()}
         connection.request("PUT", f"/{BUCKET}/{key}" if key else f"/{BUCKET}", content, named)
         connection.getresponse().read()
@@ -85,9 +89,9 @@ class S3Server:
 
 
 @contextmanager
-def s3_server() -> Iterator[S3Server]:
+def s3_server(host: str = LOOPBACK, port: int = 0) -> Iterator[S3Server]:
     logging.getLogger("werkzeug").setLevel(logging.CRITICAL)
-    s3 = S3Server()
+    s3 = S3Server(host, port)
     threading.Thread(target=s3.server.serve_forever, daemon=True).start()
     try:
         s3.put("")

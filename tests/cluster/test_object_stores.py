@@ -1,6 +1,8 @@
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +16,6 @@ import bigsub
 from bigsub.data.opening import open_data
 from bigsub.storage.buckets import client_of, environment
 from bigsub.storage.locations import place
-from pipelines import faults as fault_run
 from pipelines.sandbox.processes import Processes
 from pipelines.sandbox.s3 import FAULTS, REFUSALS, SECRET
 from tests.support.data import faces, pixels, store_of, write_images
@@ -170,9 +171,11 @@ def test_forgetting_in_a_bucket(s3):
     assert not any(b"Zelda" in file.read() for file, *_ in place("s3://faces").files())
 
 
-def test_a_short_fault_run(monkeypatch):
-    monkeypatch.setattr(fault_run, "MEAN_SECONDS_APART", 1.5)
-    assert fault_run.main(8, seed=3, most_a_fit=4).total() == 8
+def test_a_short_fault_run():
+    command = [sys.executable, "-m", "pipelines.faults", "--faults", "20", "--seed", "3"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "20 faults" in done.stdout
 
 
 def test_keys_with_any_letters(cli, s3):
