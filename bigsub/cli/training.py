@@ -118,7 +118,7 @@ def merged(result: Merged) -> Iterator[str]:
         f"Published version {result.version}: {counted(result.n_components, 'component')} from "
         f"the {counted(result.n_samples, 'image')} of {result.n_models} models."
     )
-    yield from describe("pca", result.summary)
+    yield from describe(result.method, result.summary)
 
 
 def demonstrated(result: Demonstrated) -> Iterator[str]:

@@ -20,6 +20,7 @@ from bigsub.storage.versions import Snapshot
 @dataclass(frozen=True)
 class Merged:
     n_models: int
+    method: str
     n_components: int
     n_samples: int
     version: int
@@ -53,7 +54,7 @@ def merge(
     Returns
     -------
     result : Merged
-        Its fields are `n_models`, `n_components`, `n_samples`, `version` and `summary`.
+        Its fields are `n_models`, `method`, `n_components`, `n_samples`, `version` and `summary`.
 
     Raises
     ------
@@ -100,7 +101,8 @@ def merge(
     faces = method.eigenfaces(state, stored)
     target.publish(snapshot, faces, faces.summary())
     version = target.version()
-    return Merged(len(opened), faces.n_components, len(state.ids), version.number, version.summary)
+    sizes = faces.n_components, len(state.ids)
+    return Merged(len(opened), method.name, *sizes, version.number, version.summary)
 
 
 def _member(model: Model) -> Member:
