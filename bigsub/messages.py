@@ -5,6 +5,7 @@ A message names a setting as Python and job files do, in backticks: `skip_bad`, 
 
 import logging
 from collections.abc import Callable
+from decimal import ROUND_UP, Context
 
 logger = logging.getLogger("bigsub")
 #: Called with the stage's name, the images done and the images in all.
@@ -37,7 +38,9 @@ def setting(name: str, value: object) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+    """To two digits, and rounded up, since it is a bound."""
+    digits = Context(prec=2, rounding=ROUND_UP).create_decimal(f"{100 * share:.6g}").normalize()
+    return f"{digits:,f}%" if 1e-7 <= share < 1e6 else f"{float(digits):.2g}%"
 
 
 def shape_of(shape: tuple[int, ...]) -> str:

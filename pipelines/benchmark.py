@@ -11,7 +11,7 @@ from pathlib import Path
 from pipelines.benchmarks.harness import Options
 
 SUITES = ["pca", "kpca", "lda", "grid", "scale", "search", "ingest", "upkeep", "survey", "targets"]
-SUITES += ["tasks", "simulation"]
+SUITES += ["tasks", "simulation", "certificate"]
 
 
 def main() -> None:

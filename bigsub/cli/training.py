@@ -43,7 +43,15 @@ def demo(directory: str, compute: bigsub.Compute, json: bool) -> None:
     metavar="running|fixed|none",
     help="The mean of all images, of the first block, or none.",
 )
-@option("--refine", default=0, metavar="N", help="Further passes over all images, for less error.")
+@option(
+    "--refine",
+    default=0,
+    metavar="N",
+    help="Further passes over all images, for less error and a tight bound.",
+)
+@option(
+    "--tolerance", type=float, metavar="T", help="Certify each variance to within this fraction."
+)
 @option("--spare", type=int, metavar="N", help="Extra components carried for accuracy.")
 @option(
     "--block-size", type=int, metavar="ROWS", help="Images in each update. By default, planned."

@@ -36,7 +36,7 @@ from bigsub.storage.versions import Snapshot
 
 #: The settings that scikit-learn has another name for, and those that `partial_fit` may change.
 PARAMETERS = {"block_size": "batch_size"}
-CHANGEABLE = ("block_size", "whiten")
+CHANGEABLE = ("block_size", "whiten", "tolerance")
 #: Fewer values are transformed in less time than it takes to plan tasks for them.
 FEW_VALUES = 1 << 19
 
@@ -58,6 +58,8 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     _gathers_batches = False
     _fitted_state: FittedState | None = None
     n_components: int | None = None
+    tolerance: float | None = None
+    refine: int = 0
 
     n_components_ = fitted_attribute(lambda fitted: fitted.projection.n_components)
     _n_features_out = n_components_
@@ -88,7 +90,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def partial_fit(self, X: Any, y: Any = None, check_input: bool = True) -> Self:
         """Add `X` to what the model has learnt. A call that fails leaves the model unchanged.
 
-        Only `batch_size` and `whiten` may change between calls.
+        Only `batch_size`, `tolerance` and `whiten` may change between calls.
 
         Parameters
         ----------
@@ -175,6 +177,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _configured(self, data: Dataset, earlier: Any) -> Method[Any]:
         settings = self._settings()
         check_count("batch_size", settings.get("block_size"))
+        check_count("refine", self.refine, least=0)
         if self._counts_components and self.n_components is None:
             most = min(len(data), data.format.n_features)
             settings["n_components"] = earlier.n_components if earlier else most
@@ -266,12 +269,12 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         method = self._configured(new, earlier.method if earlier else None)
         pin = X.pin(X.rows.ids) if isinstance(X, Store) else None
         if not earlier:
-            fitted = FittedState.of(method, new, links, pin)
+            fitted = FittedState.of(method, new, links, pin, self.refine)
             if not self._needs_no_names(X):
                 validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
             return self._restore(fitted, {})
-        # A block size asks for the paper's update, block by block.
-        gathers = self._gathers_batches and getattr(self, "batch_size", None) is None
+        # A block size asks for the paper's update, block by block. A tolerance can fail a call.
+        gathers = self._gathers_batches and not (getattr(self, "batch_size", 0) or self.tolerance)
         is_in_memory = len(new) and not new.is_portable and not hasattr(X, "nnz")
         if gathers and is_in_memory and method == earlier.method and links is None and not pin:
             return self._restore(earlier.with_rows_waiting(new), {})

@@ -49,9 +49,9 @@ class FittedState:
 
     @classmethod
     def of(
-        cls, method: Method[Any], data: Dataset, links: Links | None, pin: Pin | None
+        cls, method: Method[Any], data: Dataset, links: Links | None, pin: Pin | None, refine: int
     ) -> FittedState:
-        state, retained = _learnt(method, None, data, data.ids, links)
+        state, retained = _learnt(method, None, data, data.ids, links, refine)
         return cls(method, data.format, state, pin, retained)
 
     @property
@@ -111,10 +111,10 @@ class FittedState:
 
 
 def _learnt(
-    method: Method[Any], state: Any, data: Dataset, new: IdSet, links: Links | None
+    method: Method[Any], state: Any, data: Dataset, new: IdSet, links: Links | None, refine: int = 0
 ) -> tuple[Any, Dataset]:
     """The later state, and the rows that it may have to read again."""
     with ambient_runner(data, (len(new), data.format.n_features)) as runner:
-        states = learn(method, state, FitContext(data, runner, links=links))
+        states = learn(method, state, FitContext(data, runner, refine=refine or 0, links=links))
         [state] = deque(chain([state], states), maxlen=1)
     return state, retain(data.select(data.ids & method.rereads(state)), new)

@@ -55,6 +55,14 @@ class IncrementalKernelPCA(Incremental):
     half_life : float, default=None
         Halve a row's weight for every `half_life` rows that follow it. By default, all rows have
         the same weight.
+    tolerance : float, default=None
+        Make as many passes over `X` as it takes to certify that every eigenvalue is within this
+        fraction of the true one, such as 1e-3. If that cannot be done, the call raises an error.
+        Landmarks seldom reach a small one.
+    refine : int, default=0
+        The number of extra passes over `X`, for accuracy and a much tighter certificate. It applies
+        to `fit`, and to the first call to `partial_fit`.
+
 
     Attributes
     ----------
@@ -64,7 +72,7 @@ class IncrementalKernelPCA(Incremental):
         The matching eigenvectors, as columns. Only an exact model has them.
     error_bound_ : ErrorBound
         The certificate, as for `IncrementalPCA`, but in the units of `eigenvalues_`. Its field
-        `missed` is the part that is due to the landmarks.
+        `missed` is the variance that the landmarks leave out.
     gamma_ : float
         The value of `gamma` in use.
     n_landmarks_ : int or None
@@ -111,6 +119,8 @@ class IncrementalKernelPCA(Incremental):
         spare: int | None = None,
         batch_size: int | None = None,
         half_life: float | None = None,
+        tolerance: float | None = None,
+        refine: int = 0,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -122,6 +132,8 @@ class IncrementalKernelPCA(Incremental):
         self.spare = spare
         self.batch_size = batch_size
         self.half_life = half_life
+        self.tolerance = tolerance
+        self.refine = refine
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | ({"landmarks": "none"} if self.landmarks is None else {})

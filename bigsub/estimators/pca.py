@@ -62,6 +62,14 @@ class IncrementalPCA(Incremental):
     half_life : float, default=None
         Halve a row's weight for every `half_life` rows that follow it. By default, all rows have
         the same weight.
+    tolerance : float, default=None
+        Make as many passes over `X` as it takes to certify that every variance is within this
+        fraction of the true one, such as 1e-3. If that cannot be done, the call raises an error.
+        A later `partial_fit` cannot read earlier rows again, and so may fail.
+    refine : int, default=0
+        The number of extra passes over `X`, for accuracy and a much tighter certificate. It applies
+        to `fit`, and to the first call to `partial_fit`.
+
 
     Attributes
     ----------
@@ -80,10 +88,8 @@ class IncrementalPCA(Incremental):
     noise_variance_ : float
         The average variance in the directions that the components leave out.
     error_bound_ : ErrorBound
-        The certificate, which says how far the result can be from batch PCA. True variance i lies
-        between ``explained_variance_[i] - error_bound_.rounding`` and
-        ``explained_variance_[i] + error_bound_.variance``. It also has `angles`, in radians, and
-        `reconstruction`.
+        The certificate, which says how far the result can be from batch PCA. Its `variances` has
+        an interval for each true variance. It also has `angles`, `subspace_angle(j)` and `excess`.
     batch_size_ : int
         The usual number of rows in an update.
     n_components_ : int
@@ -132,6 +138,8 @@ class IncrementalPCA(Incremental):
         center: Center = "running",
         spare: int | None = None,
         half_life: float | None = None,
+        tolerance: float | None = None,
+        refine: int = 0,
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
@@ -140,6 +148,8 @@ class IncrementalPCA(Incremental):
         self.center = center
         self.spare = spare
         self.half_life = half_life
+        self.tolerance = tolerance
+        self.refine = refine
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Rebuild rows from their features.

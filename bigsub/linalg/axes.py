@@ -1,12 +1,13 @@
 """From an eigenspace to what users see: orthonormal components, variances and their bound."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bigsub.linalg import lapack
-from bigsub.linalg.certificate import ErrorBound, certify
+from bigsub.linalg.certificate import ErrorBound, Missed, certify
 from bigsub.linalg.eigenspace import Eigenspace, decomposed
+from bigsub.linalg.leftover import DRAW_RISK, Leftover
 from bigsub.linalg.stack import PANEL_COLUMNS, Rows, Stack
 from bigsub.linalg.update import EPS32, ROUNDING_UNITS, Precision
 
@@ -18,45 +19,69 @@ class Axes:
     bound: ErrorBound
 
 
-def principal_axes(space: Eigenspace, k: int) -> Axes:
-    """The leading `k` components, or as many as stand above the noise of rounding."""
+def principal_axes(space: Eigenspace, k: int, unit: float | None = None) -> Axes:
+    """The leading `k` components, or as many as stand above the noise of rounding.
+
+    Eigenvalues are divided by `unit`, which by default makes them variances.
+    """
     if space.scatter is None:
-        eigenvalues, components = _decomposed_again(space, k)
+        eigenvalues, mix, components = _decomposed_again(space, k)
     else:
         # One more gives the last one's gap.
-        space = decomposed(space, k + 1)
-        eigenvalues = space.eigenvalues
+        space = decomposed(replace(space, shield=None), k + 1)
+        eigenvalues, mix = space.eigenvalues, space.basis
         components = space.basis[:k] / np.sqrt(eigenvalues[:k, None])
 
     noise = np.flatnonzero(eigenvalues[: len(components)] <= _noise_floor(space, components))
     rounding = space.rounding + float(eigenvalues[noise].max(initial=0))
     if len(noise):
-        components, eigenvalues = np.delete(components, noise, 0), np.delete(eigenvalues, noise)
+        components, eigenvalues, mix = (
+            np.delete(a, noise, 0) for a in (components, eigenvalues, mix)
+        )
     if components.dtype == np.float64:
         _orthonormalise(components)
     else:
         rounding += ROUNDING_UNITS * EPS32 * float(eigenvalues.sum())
     components *= largest_entry_signs(components)[:, None].astype(components.dtype)
 
-    k, unit = len(components), space.degrees_of_freedom
-    total = float(space.column_scatter.sum())
+    k, unit = len(components), unit or space.degrees_of_freedom
     bound = certify(
-        eigenvalues, k, dropped=space.dropped, rounding=rounding, total=total, unit=unit
+        eigenvalues,
+        k,
+        replace(leftover_of(space, mix), rounding=rounding),
+        total=float(space.column_scatter.sum()),
+        grain=ROUNDING_UNITS * space.grain,
+        unit=unit,
+        missed=Missed(space.missed, max(space.missed - space.spread, 0)),
+        failure_chance=space.draws * DRAW_RISK,
     )
     return Axes(components, eigenvalues[:k] / unit, bound)
 
 
-def _decomposed_again(space: Eigenspace, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """After many updates, the rows of a basis are orthogonal only up to rounding."""
+def leftover_of(space: Eigenspace, mix: np.ndarray) -> Leftover:
+    """`mix @ space.basis` are all of its eigenvectors."""
+    if not ((shield := space.shield) and len(mix)):
+        return Leftover(space.dropped, space.rounding, space.blur)
+    even = max(space.dropped - shield.share, 0) + shield.inside
+    exposed = even, shield.outside - shield.inside, shield.exposure(space.basis, mix)
+    return Leftover(space.dropped, space.rounding, space.blur, *exposed)
+
+
+def _decomposed_again(space: Eigenspace, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The eigenvalues, the mixes of the basis that are the eigenvectors, and the first of those.
+
+    After many updates, the rows of a basis are orthogonal only up to rounding.
+    """
     single = space.basis.dtype == np.float32 and bool(space.eigenvalues.sum() < 1e30)
-    precision = Precision.ladder(space.eigenvalues, single=single)[0]
+    precision = Precision.ladder(space.eigenvalues, single=single and not space.shield)[0]
     stack = Stack([Rows(space.basis)], precision.dtype)
     if precision is not Precision.QR:
         eigenvalues, vectors = lapack.eigh(stack.inner_products()[1])
     else:
         eigenvalues, vectors = lapack.right_singular(stack.triangle())
-    k = min(k, int(np.sum(eigenvalues > 0)))
-    return eigenvalues, stack.combine((vectors[:, :k] / np.sqrt(eigenvalues[:k])).T, stack.dtype)
+    eigenvalues = eigenvalues[eigenvalues > 0]
+    mix = (vectors[:, : len(eigenvalues)] / np.sqrt(eigenvalues)).T
+    return eigenvalues, mix, stack.combine(mix[:k], stack.dtype)
 
 
 def largest_entry_signs(rows: np.ndarray) -> np.ndarray:

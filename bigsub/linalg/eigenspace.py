@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Literal
 
 import numpy as np
 
 from bigsub.linalg import lapack
+from bigsub.linalg.shield import Shield
 from bigsub.linalg.stack import Rows
 from bigsub.linalg.update import EPS32, EPS64, ROUNDING_UNITS, Precision, Update, update
 
@@ -55,6 +57,13 @@ class Eigenspace:
     missed: float = 0.0
     #: (d, d). If there is one, it stands for basisᵀ basis, and the basis is empty.
     scatter: np.ndarray | None = None
+    #: How far rounding can have moved the rows themselves, in norm, beside `rounding`.
+    blur: float = 0.0
+    shield: Shield | None = None
+    #: How many of the bounds in `dropped` were found with random numbers.
+    draws: int = 0
+    #: What is `missed` lies in many directions, so its norm is smaller by at least this.
+    spread: float = 0.0
 
     @classmethod
     def empty(cls, n_features: int) -> Eigenspace:
@@ -86,6 +95,9 @@ class Eigenspace:
             dropped=self.dropped * factor,
             rounding=self.rounding * factor,
             missed=self.missed * factor,
+            blur=self.blur * factor**0.5,
+            shield=self.shield and self.shield.scaled(factor),
+            spread=self.spread * factor,
         )
 
 
@@ -236,4 +248,8 @@ def joined(old: Eigenspace, added: Eigenspace, mean: np.ndarray, result: Update)
         rounding=old.rounding + added.rounding + result.rounding + in_mean,
         grain=max(old.grain, added.grain, float(np.finfo(result.basis.dtype).eps)),
         missed=old.missed + added.missed,
+        blur=old.blur + added.blur,
+        shield=max(filter(None, [old.shield, added.shield]), key=attrgetter("share"), default=None),
+        draws=old.draws + added.draws,
+        spread=old.spread + added.spread,
     )

@@ -18,6 +18,7 @@ import xxhash
 from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import is_narrow
 from bigsub.linalg.operators import widened
+from bigsub.linalg.squares import square_sums
 from bigsub.linalg.update import Precision
 
 TILE_ROWS = 64
@@ -54,7 +55,7 @@ class Probe:
         return xxhash.xxh3_128_hexdigest(self.weights.tobytes() + self.origin.tobytes())
 
     def square_sums(self, rows: np.ndarray) -> np.ndarray:
-        return _square_sums(rows, self.shape, self.side)
+        return square_sums(rows, self.shape, self.side)
 
 
 def choose_probe(
@@ -79,16 +80,16 @@ def choose_probe(
         return None
     shape = _likely_shape(trial) if len(shape) == 1 else shape
     for side in _sides(shape, rank):
-        sizes = _square_sums(np.ones((1, trial.shape[1]), dtype), shape, side)[0]
+        sizes = square_sums(np.ones((1, trial.shape[1]), dtype), shape, side)[0]
         # Finding the directions takes about twice what sweeping the same rows does.
         blocks = pilot(pilot_rows(count // 4 if side == 1 else count, rank, len(sizes)))
-        sums = np.concatenate([_square_sums(widened(b), shape, side) for b in blocks], dtype=dtype)
-        sums -= _square_sums(origin[None], shape, side)
+        sums = np.concatenate([square_sums(widened(b), shape, side) for b in blocks], dtype=dtype)
+        sums -= square_sums(origin[None], shape, side)
         sums *= sizes**-0.5
         if (found := _leading_directions(sums, rank)) is None:
             continue
         weights, reach = found[0] * sizes**-0.5, HEADROOM * found[1]
-        coarse = _square_sums(trial, shape, side)
+        coarse = square_sums(trial, shape, side)
         along = (coarse @ weights.T).astype(np.float64)
         fine = gram - coarse / sizes @ coarse.T if side > 1 else None
         if fine is None or _strongest_left(fine, along) <= MOST_LEFT * _best_left(gram, rank):
@@ -173,18 +174,3 @@ def _diagonal_tiles(gram: np.ndarray) -> np.ndarray:
     height = min(TILE_ROWS, len(gram))
     tops = range(0, len(gram) - height + 1, height)
     return np.stack([gram[top : top + height, top : top + height] for top in tops])
-
-
-def _square_sums(rows: np.ndarray, shape: tuple[int, ...], side: int) -> np.ndarray:
-    """Of whole images, or of whole lines of them. Squares at the far edges may be cut short."""
-    if side == 1:
-        return rows
-    images = rows.reshape(len(rows), -1, *shape[1:])
-    roomy = np.uint16 if rows.dtype == np.uint8 else np.result_type(rows, np.float32)
-    bands = images[:, ::side].astype(roomy)
-    for line in (images[:, top::side] for top in range(1, side)):
-        bands[:, : line.shape[1]] += line
-    squares = bands[:, :, ::side].copy(order="K")
-    for column in (bands[:, :, left::side] for left in range(1, side)):
-        squares[:, :, : column.shape[2]] += column
-    return squares.reshape(len(rows), -1)

@@ -12,17 +12,17 @@ import numpy as np
 
 from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, grain_of, is_narrow, merge
+from bigsub.linalg.leftover import least_chi_squared
 from bigsub.linalg.stack import cached_slices
 from bigsub.linalg.update import ROUNDING_UNITS, Precision
 
 #: The passes end when one gains less than this share of the variance that is left out.
 LEAST_GAIN, MOST_PASSES = 2e-5, 16
-#: A chi-squared variable of 16 degrees is below 0.55 with a chance of less than 1e-9.
-TRIALS, LEAST_CHI_SQUARED, TRIAL_PASSES = 16, 0.55, 4
+TRIALS, TRIAL_PASSES = 16, 4
 
 
 @dataclass(frozen=True)
-class _Centred:
+class Centred:
     """The matrix `rows - mean`, which is never formed."""
 
     rows: Any
@@ -59,7 +59,7 @@ def absorb_sparse(space: Eigenspace, rows: Any, recipe: Recipe, wanted: int) -> 
     for precision in [Precision.SINGLE] * is_narrow(rows.dtype) + [Precision.DOUBLE]:
         if not 0 < size < math.sqrt(np.finfo(dtype := precision.dtype).max):
             continue
-        centred = _Centred(rows.astype(dtype, copy=False), mean.astype(dtype))
+        centred = Centred(rows.astype(dtype, copy=False), mean.astype(dtype))
         basis, values = _leading(centred, column_scatter, recipe.keep, wanted)
         if len(values) and precision.resolves(np.r_[size / 10, values[:wanted]]):
             added = Eigenspace(
@@ -71,6 +71,7 @@ def absorb_sparse(space: Eigenspace, rows: Any, recipe: Recipe, wanted: int) -> 
                 weight=float(count),
                 weight_squares=float(count),
                 dropped=_most_left(centred, basis, float(values[-1])),
+                draws=1,
                 rounding=ROUNDING_UNITS * float(np.finfo(dtype).eps) * size,
                 grain=max(grain_of(rows.dtype), float(np.finfo(dtype).eps)),
             )
@@ -79,7 +80,7 @@ def absorb_sparse(space: Eigenspace, rows: Any, recipe: Recipe, wanted: int) -> 
 
 
 def _leading(
-    centred: _Centred, column_scatter: np.ndarray, keep: int, wanted: int
+    centred: Centred, column_scatter: np.ndarray, keep: int, wanted: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A basis and its eigenvalues. Both are empty if the rows have fewer than `keep` directions."""
     dtype, held = centred.mean.dtype, 0.0
@@ -107,8 +108,8 @@ def _leading(
     return vectors.T.astype(dtype) @ columns.T, values
 
 
-def _most_left(centred: _Centred, basis: np.ndarray, unit: float) -> float:
-    """A bound on the norm of E, the scatter less basisᵀ basis. It fails with a chance under 1e-9.
+def _most_left(centred: Centred, basis: np.ndarray, unit: float) -> float:
+    """A bound on the norm of E, the scatter less basisᵀ basis. It is found with random numbers.
 
     For Gaussian G, the squares of Eᵠ G add up to at least ‖E‖²ᵠ times a chi-squared variable.
     """
@@ -117,4 +118,4 @@ def _most_left(centred: _Centred, basis: np.ndarray, unit: float) -> float:
         trials = centred.transposed_times(centred.times(trials)) - basis.T @ (basis @ trials)
         trials /= unit
     squares = float(np.einsum("ij,ij->", trials, trials, dtype=np.float64))
-    return unit * (squares / LEAST_CHI_SQUARED) ** (0.5 / TRIAL_PASSES)
+    return unit * (squares / least_chi_squared(TRIALS)) ** (0.5 / TRIAL_PASSES)

@@ -14,17 +14,21 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, joined, merge
 from bigsub.linalg.probe import Probe
+from bigsub.linalg.shield import Shield
 from bigsub.linalg.stack import Rows, reblock
 from bigsub.linalg.sweep_sums import ByteAdder, FloatAdder, Sums
 from bigsub.linalg.update import ROUNDING_UNITS, update
+from bigsub.linalg.whitening import Whitening
 
 STRAY_ROWS = 288
+#: With fewer values for each pair of directions, a shield would cost over 5% of the sweep.
+SHIELD_WORK = 10_000
 
 
 @dataclass(frozen=True)
@@ -45,16 +49,21 @@ class Summary:
             return Summary(merge(self.space, later.space, recipe), self.sums + later.sums)
         return Summary(self.settled(recipe)).then(later, recipe)
 
-    def missing(self, variance: float) -> Summary:
+    def missing(self, trace: float, norm: float) -> Summary:
         """With so much more that landmark features leave out."""
-        if self.sums:
-            return replace(self, sums=replace(self.sums, missed=self.sums.missed + variance))
-        return Summary(replace(self.space, missed=self.space.missed + variance))
+        held: Any = self.sums or self.space
+        more = replace(held, missed=held.missed + trace, spread=held.spread + max(trace - norm, 0))
+        return replace(self, sums=more) if self.sums else Summary(more)
 
-    def settled(self, recipe: Recipe) -> Eigenspace:
-        if not self.sums:
+    def settled(self, recipe: Recipe, probe: Probe | None = None) -> Eigenspace:
+        """Given the probe of its sums, the result can have a tighter certificate."""
+        if not (sums := self.sums):
             return self.space
-        return merge(self.space, _projection(self.sums, self.space.mean, recipe), recipe)
+        shield = _shield(sums, probe) if probe and probe.name == sums.probe else None
+        # Cutting off the last few directions would spoil that.
+        whole = replace(recipe, keep=len(sums.gram)) if shield else recipe
+        projection = replace(_projection(sums, self.space.mean, whole), shield=shield)
+        return merge(self.space, projection, recipe)
 
 
 def sweep(space: Eigenspace, blocks: Iterable[np.ndarray], probe: Probe, recipe: Recipe) -> Summary:
@@ -67,6 +76,19 @@ def sweep(space: Eigenspace, blocks: Iterable[np.ndarray], probe: Probe, recipe:
     return Summary(space, adder.sums() if adder.count else None)
 
 
+def _shield(sums: Sums, probe: Probe) -> Shield | None:
+    """The residual is A + B, with A outside Ω and B within. Its square is ⪯ 3/2 AᵀA + 3 BᵀB."""
+    inside = 3 * sums.blurred
+    outside = (1.5 if inside else 1) * (sums.left - sums.blurred)
+    pays = sums.count * len(sums.origin) >= SHIELD_WORK * len(probe.weights) ** 2
+    amounts = sums.left, inside, outside
+    return (
+        Shield(probe.shape, probe.side, probe.weights, *amounts)
+        if pays and inside < outside
+        else None
+    )
+
+
 def _projection(sums: Sums, fixed_mean: np.ndarray, recipe: Recipe) -> Eigenspace:
     count, dtype = sums.count, sums.cross.dtype
     shift, along, eps = sums.columns / count, sums.gram[-1, :-1], float(np.finfo(dtype).eps)
@@ -74,12 +96,8 @@ def _projection(sums: Sums, fixed_mean: np.ndarray, recipe: Recipe) -> Eigenspac
     # The rows about their own mean, and one more for its distance from the mean that is wanted.
     link = np.sqrt(count) * (sums.origin + shift - mean)
     gram = sums.gram[:-1, :-1] - np.outer(along, along) / count
-    squares = np.diag(sums.gram)[:-1]
-    scale = np.where(squares > 0, squares, np.inf) ** -0.5
-    values, vectors = lapack.eigh(gram * np.outer(scale, scale))
-    clear = values > eps**0.5
-    whitening = (vectors[:, clear] / np.sqrt(values[clear])).T * scale
-    rows = np.empty((clear.sum() + 1, len(mean)), dtype)
+    found = Whitening.of(gram, np.diag(sums.gram)[:-1], eps**0.5)
+    rows = np.empty((len(whitening := found.matrix) + 1, len(mean)), dtype)
     np.matmul(whitening.astype(dtype), sums.cross.T, out=rows[:-1])
     rows[:-1] -= np.outer((whitening @ along).astype(dtype), shift.astype(dtype))
     rows[-1] = link
@@ -92,10 +110,7 @@ def _projection(sums: Sums, fixed_mean: np.ndarray, recipe: Recipe) -> Eigenspac
         single=dtype == np.float32,
         narrow=dtype == np.float32,
     )
-    unclear = float(values[~clear].max(initial=0) * squares.max())
-    # Whitening magnifies the rounding of the sums.
-    gain = float(values[clear].min(initial=1)) ** -0.5
-    rounding = ROUNDING_UNITS * eps * gain * float(sums.squares.sum())
+    rounding = ROUNDING_UNITS * eps * found.gain * float(sums.squares.sum())
     added = Eigenspace(
         basis=rows[:0],
         eigenvalues=np.empty(0),
@@ -104,9 +119,10 @@ def _projection(sums: Sums, fixed_mean: np.ndarray, recipe: Recipe) -> Eigenspac
         count=count,
         weight=float(count),
         weight_squares=float(count),
-        dropped=sums.left + unclear,
+        dropped=sums.left + found.unclear,
         rounding=rounding,
         grain=sums.grain,
         missed=sums.missed,
+        spread=sums.spread,
     )
     return joined(added.emptied(), added, mean, result)

@@ -36,9 +36,22 @@ class Sums:
     #: A bound on the residual outside Ω.
     left: float
     missed: float = 0.0
+    spread: float = 0.0
+    #: The part of `left` that is due to rounding Y, and so lies within Ω.
+    blurred: float = 0.0
 
     def __add__(self, other: Sums) -> Sums:
-        names = "count", "cross", "gram", "columns", "squares", "left", "missed"
+        names = (
+            "count",
+            "cross",
+            "gram",
+            "columns",
+            "squares",
+            "left",
+            "missed",
+            "spread",
+            "blurred",
+        )
         totals = {name: getattr(self, name) + getattr(other, name) for name in names}
         return replace(self, grain=max(self.grain, other.grain), **totals)
 
@@ -46,6 +59,7 @@ class Sums:
 class Adder(ABC):
     def __init__(self, probe: Probe, dtype: np.dtype) -> None:
         self.probe, self.grain, self.count, self.left = probe, grain_of(dtype), 0, 0.0
+        self.blurred = 0.0
         rank, width = len(probe.weights), len(probe.origin)
         self.gram, self.squares = np.zeros((rank + 1, rank + 1)), np.zeros(width)
 
@@ -60,7 +74,7 @@ class Adder(ABC):
     def sums(self) -> Sums:
         (cross, columns), probe = self._products(), self.probe
         totals = cross, self.gram, columns, self.squares, self.left
-        return Sums(probe.name, probe.origin, self.grain, self.count, *totals)
+        return Sums(probe.name, probe.origin, self.grain, self.count, *totals, blurred=self.blurred)
 
     def _admit(self, tiles: np.ndarray, along: np.ndarray, blurs: Any = 0.0) -> np.ndarray:
         """Bound what the tiles leave outside Ω. Returns the rows of those that leave too much."""
@@ -72,6 +86,7 @@ class Adder(ABC):
             is_usual &= left <= self.probe.most_left
         is_stray = np.repeat(~is_usual, TILE_ROWS)[: len(along)]
         self.left += float(left[is_usual].sum())
+        self.blurred += float(np.sum(blurs * is_usual))
         self.count += int((~is_stray).sum())
         return is_stray
 

@@ -158,6 +158,7 @@ def check_shared_settings(settings: Any) -> None:
     check_count("spare", settings.spare, least=0)
     check_count("block_size", settings.block_size)
     check_positive("half_life", settings.half_life)
+    check_positive("tolerance", getattr(settings, "tolerance", None))
 
 
 def settings_of(method: type[Method[Any]]) -> list[str]:

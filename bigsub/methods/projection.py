@@ -31,6 +31,8 @@ class Scree:
     #: The same for all components together, under its heading.
     totals: dict[str, str]
     bound: ErrorBound | None = None
+    #: A sentence that sums the bound up.
+    certified: str = ""
 
 
 class Projection(ABC):

@@ -40,10 +40,10 @@ def spectrum(scree: Scree, rank: int) -> Section:
     numbers, values, name = np.arange(1, rank + 1), scree.values[:rank], scree.quantity
     x = Axis.linear("component", numbers, whole=True)
     if bound := scree.bound:
-        lows, highs = np.maximum(values - bound.rounding, values / 10), values + bound.variance
+        lows, highs = np.maximum(bound.variances[:rank, 0], values / 10), bound.variances[:rank, 1]
         chart = Chart("Spectrum", x, Axis.logarithmic(name, np.r_[lows, highs]))
         chart.add_band(numbers, lows, highs)
-        text = f"The line is the model's {name}. The batch one is certain to lie in the band."
+        text = f"The line is the model's {name}. The batch one lies in the band. {scree.certified}"
     else:
         chart = Chart("Spectrum", x, Axis.logarithmic(name, values))
         text = f"The line is each component's {name}. This method has no certificate."

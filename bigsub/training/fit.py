@@ -71,8 +71,8 @@ def fit(
         How the model learns. By default, an existing model keeps its method, and a new one uses
         "pca", or "icdca" if you give `constraints`.
     refine : int, default=0
-        The number of extra passes over all the images, for accuracy. It applies to "pca", and to
-        "kpca" with landmarks.
+        The number of extra passes over all the images, for accuracy and a much tighter
+        certificate. It applies to "pca" and "kpca".
     constraints : str or path-like, default=None
         For "icdca": a file with a link on each line, such as ``s1/1.jpg,s1/2.jpg,must`` or
         ``s1/1.jpg,s2/7.jpg,cannot``.
@@ -84,7 +84,8 @@ def fit(
         It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
     **settings
         The settings of the method, which are listed below. A model remembers them, so you need not
-        repeat them, and you cannot change them. None is the same as leaving a setting out.
+        repeat them, and you cannot change any but `tolerance`. None is the same as leaving a
+        setting out.
 
     Returns
     -------
@@ -106,6 +107,9 @@ def fit(
         `batch_size`. By default, bigsub chooses it.
     half_life : float, default=None
         For all but "ccipca": halve an image's weight for every `half_life` images that follow it.
+    tolerance : float, default=None
+        For "pca" and "kpca": make as many passes as it takes to certify that every variance is
+        within this fraction of the true one, such as 1e-3.
     center : {"running", "fixed", "none"}, default="running"
         For "pca" and "kpca": subtract the mean of all images, that of the first block, or nothing.
     schedule : {"fold", "stream"}
@@ -138,7 +142,8 @@ def fit(
     Raises
     ------
     ValueError
-        If a setting does not apply to the method, or differs from the model's own.
+        If a setting does not apply to the method, or differs from the model's own; or if
+        `tolerance` cannot be reached, in which case nothing is published.
 
     Examples
     --------

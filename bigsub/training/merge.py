@@ -82,6 +82,8 @@ def merge(
     for one, other in combinations(opened, 2):
         _check_apart(one, other)
     method = min((member.method for member in members), key=lambda pca: pca.n_components)
+    # No pass could restore it, now or in a later fit.
+    method = replace(method, tolerance=None)
     if n_components is not None:
         most, method = method.n_components, replace(method, n_components=n_components)
         if n_components > most:

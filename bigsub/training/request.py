@@ -40,6 +40,9 @@ class FitRequest:
             chosen = setting("method", kind.name)
             raise InputError(f"`{name}` does not apply to {chosen}. It is for {others}.")
         method = method_of(head) if head else _configured(kind, given)
+        if "tolerance" in given:
+            # It changes nothing that has been learnt.
+            method = _configured(kind, storable(method) | {"tolerance": given["tolerance"]})
         for name, value in given.items():
             if value != getattr(method, name):
                 raise _contradiction(model, name, getattr(method, name), value)

@@ -19,7 +19,7 @@ from bigsub.methods.method import FitContext, State
 from bigsub.methods.plan import Plan
 from bigsub.methods.projection import Projection
 from bigsub.methods.published import Published
-from bigsub.methods.registry import method_named
+from bigsub.methods.registry import method_named, method_of
 from bigsub.recognition.gallery import drop_stale_galleries
 from bigsub.recognition.thresholds import measured_again
 from bigsub.storage.dependents import record_dependent
@@ -56,7 +56,7 @@ class Trainer:
         self.rows_read = 0
         self._state: State | None = None
         #: Whether the head holds `_state`.
-        self._saved = True
+        self._saved = self._head is None or method_of(self._head) == self.method
 
     @property
     def holds_erased(self) -> bool:

@@ -162,11 +162,6 @@ def test_an_option_that_cannot_apply_is_refused(cli, command):
     ("options", "keys", "problem"),
     [
         ("--method ccipca --refine 1", 'method = "ccipca"\nrefine = 1', "--refine"),
-        (
-            "--method kpca --landmarks none --refine 1",
-            'method = "kpca"\nlandmarks = "none"\nrefine = 1',
-            "--refine",
-        ),
         ("--method kpca --degree 2", 'method = "kpca"\ndegree = 2', "--degree"),
         (
             "--method kpca --kernel cosine --gamma 2",

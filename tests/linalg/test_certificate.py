@@ -1,15 +1,29 @@
+from functools import reduce
+
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import subspace_angles
+from scipy.stats import chi2
 
 from bigsub.linalg.axes import principal_axes
+from bigsub.linalg.certificate import certify
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, merge
+from bigsub.linalg.leftover import DRAW_RISK, Leftover, least_chi_squared
 from bigsub.linalg.probe import choose_probe
+from bigsub.linalg.sketch import Directions, refined, sketch
 from bigsub.linalg.sweep import sweep
-from bigsub.methods.pca.refinement import refined, sketch
 from tests.support import oracles
 from tests.support.data import decaying
+
+
+def refine(space, blocks, recipe):
+    directions = Directions.of(space, len(space.basis), None, 40, np.float64)
+    sketches = (sketch(directions, space.mean, block, recipe) for block in blocks)
+    whole = reduce(lambda earlier, later: earlier.then(later, recipe), sketches)
+    return refined(space, directions, whole, recipe).space
 
 
 @st.composite
@@ -45,7 +59,7 @@ def fits(draw):
         spaces.append(merge(spaces.pop(), spaces.pop(), recipe))
     [space] = spaces
     if space.dropped and draw(st.booleans()):
-        space = refined(space, sketch(space, rows, recipe))
+        space = refine(space, [rows], recipe)
     return rows, principal_axes(space, draw(st.integers(1, recipe.keep)))
 
 
@@ -58,6 +72,7 @@ def test_the_certificate_holds(fit):
     true = values[:k] / (len(rows) - 1)
     assert np.all(true >= axes.variances - bound.rounding)
     assert np.all(true <= axes.variances + bound.variance)
+    assert np.all((bound.variances[:, 0] <= true) & (true <= bound.variances[:, 1]))
     assert np.all(oracles.angles(axes.components, vectors[:k]) <= bound.angles + 1e-12)
     centred = oracles.flat(rows) - oracles.flat(rows).mean(axis=0)
     lost = np.sum((centred - centred @ axes.components.T @ axes.components) ** 2)
@@ -94,7 +109,33 @@ def test_refining_brings_the_eigenvalues_closer():
     rows, recipe, space = decaying(600, 200, rate=0.97), Recipe(14), Eigenspace.empty(200)
     for block in np.split(rows, 30):
         space = absorb(space, block, recipe)
-    halves = [sketch(space, half, recipe) for half in np.split(rows, 2)]
-    better = refined(space, halves[0].then(halves[1], recipe))
+    better = refine(space, np.split(rows, 2), recipe)
     true = oracles.batch_pca(rows)[0][:10]
     assert np.max(true - better.eigenvalues[:10]) < 0.5 * np.max(true - space.eigenvalues[:10])
+
+
+@pytest.mark.parametrize("degrees", [16, 112, 1000])
+def test_gaussian_trials_fail_no_more_often_than_is_said(degrees):
+    assert DRAW_RISK / 1000 < chi2.cdf(least_chi_squared(degrees), degrees) <= DRAW_RISK
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_the_bounds_hold_when_all_that_may_be_left_out_is(seed):
+    rng, rank, width = np.random.default_rng(seed), 6, 14
+    values, units = np.sort(rng.uniform(1, 10, rank))[::-1], np.eye(rank, width)
+    tilted = units + rng.choice([0.003, 0.03, 0.3]) * rng.normal(size=units.shape)
+    outside = np.eye(width) - np.linalg.pinv(tilted) @ tilted
+    even, amount = rng.choice([0, 0.01]), rng.choice([0.1, 1, 3])
+    left = Leftover(even + amount, 1e-13, 0, even, amount, outside[:rank, :rank])
+    bound = certify(values, rank, left, total=values.sum() + width * (even + amount))
+    root = scipy.linalg.sqrtm(even * np.eye(width) + amount * outside + 1e-15 * np.eye(width)).real
+    for kept in (width, 1, 5):
+        some = root @ np.linalg.qr(rng.normal(size=(width, kept)))[0]
+        true, axes = np.linalg.eigh(units.T * values @ units + some @ some.T)
+        true, axes = true[::-1][:rank], axes[:, ::-1]
+        assert np.all(true <= bound.variances[:, 1] + 1e-9)
+        if kept == width:
+            assert np.allclose(true, bound.variances[:, 1], rtol=1e-7, atol=0)
+        assert np.all(oracles.angles(units, axes.T[:rank]) <= bound.angles + 1e-7)
+        for j in range(1, rank + 1):
+            assert subspace_angles(units[:j].T, axes[:, :j])[0] <= bound.subspace_angle(j) + 1e-7

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bigsub
+from pipelines import certificates
 from tests.support.data import file_contents, store_of
 
 MODELS = ["pca", "stream", "exact", "landmarks", "fisher", "icdca", "ccipca"]
@@ -40,6 +41,14 @@ def test_a_model_of_format_1_answers_and_goes_on(expected, model):
     assert bigsub.evaluate(model, "store").n_images > 30
     bigsub.restore("store", 2)
     assert bigsub.fit("store", model).n_samples == len(expected["images"]) + 5
+
+
+def test_a_certificate_of_format_1_gains_its_intervals_and_can_be_tightened(cli, expected):
+    for name in ("pca", "kpca"):
+        certificates.check(bigsub.load(name), expected["images"])
+        assert "Certified" in cli("info", name).out
+        bigsub.fit("store", name, tolerance=1e-6)
+        certificates.check(bigsub.load(name), expected["images"])
 
 
 def test_a_saved_estimator_of_format_1(expected):

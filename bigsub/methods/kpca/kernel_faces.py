@@ -12,9 +12,10 @@ from bigsub.linalg.axes import largest_entry_signs, principal_axes
 from bigsub.linalg.certificate import ErrorBound, certify
 from bigsub.linalg.eigenspace import Eigenspace
 from bigsub.linalg.gram import Frame
+from bigsub.linalg.leftover import Leftover
 from bigsub.methods.kpca.kernels import Anchors, Kernel
 from bigsub.methods.kpca.landmarks import Landmarks
-from bigsub.methods.pca.eigenfaces import spectrum_summary
+from bigsub.methods.pca.eigenfaces import certified, spectrum_summary
 from bigsub.methods.projection import Projection, Scree
 from bigsub.storage.ids import IdSet
 
@@ -40,6 +41,9 @@ class KernelFaces(Projection):
     #: Never stored: whoever opens an exact model finds its images and puts them here.
     training: Any = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bound", self.bound.upgraded(self.eigenvalues, self.total))
+
     @property
     def n_components(self) -> int:
         return len(self.eigenvalues)
@@ -47,6 +51,19 @@ class KernelFaces(Projection):
     @property
     def rank(self) -> int:
         return int(np.count_nonzero(self.eigenvalues))
+
+    def improved(
+        self, rows: np.ndarray, offsets: np.ndarray, eigenvalues: np.ndarray, bound: ErrorBound
+    ) -> Self:
+        """With the same mean, and other components."""
+        signs = largest_entry_signs(rows)
+        return replace(
+            self,
+            coefficients=np.vstack([rows * signs[:, None], self.coefficients[-1]]),
+            offsets=np.append(offsets * signs, self.offsets[-1]),
+            eigenvalues=eigenvalues,
+            bound=bound,
+        )
 
     def completed(self, k: int) -> Self:
         """With `k` components. Those that the data lacks are zero."""
@@ -83,7 +100,13 @@ class KernelFaces(Projection):
 
     def scree(self) -> Scree:
         held = {"Variance held": f"{self.eigenvalues.sum() / self.total:.1%}"}
-        return Scree("eigenvalue", self.eigenvalues, held, self.bound)
+        return Scree(
+            "eigenvalue",
+            self.eigenvalues,
+            held,
+            self.bound,
+            certified(self.summary(), "eigenvalue"),
+        )
 
     def cost(self, width: int) -> int:
         return self.landmarks.nbytes // 4 if self.landmarks else len(self.ids) * width
@@ -147,15 +170,14 @@ def exact_faces(
     k = len(eigenvalues)
     rows = [*range(k), -1]
     scale = np.append(largest_entry_signs(coefficients[:k]) / np.sqrt(eigenvalues), 1)
-    total, dropped, rounding = frame.scatter, frame.dropped, frame.rounding
     return KernelFaces(
         kernel=kernel,
         coefficients=coefficients[rows] * scale[:, None],
         offsets=frame.mean_products[rows] * scale,
         eigenvalues=eigenvalues,
-        total=total,
+        total=frame.scatter,
         bound=certify(
-            frame.eigenvalues, k, dropped=dropped, rounding=rounding, total=total, unit=1
+            frame.eigenvalues, k, Leftover(frame.dropped, frame.rounding), total=frame.scatter
         ),
         landmarks=None,
         ids=ids,
@@ -163,26 +185,18 @@ def exact_faces(
 
 
 def landmark_faces(landmarks: Landmarks, space: Eigenspace, k: int | None) -> KernelFaces:
-    axes, unit = principal_axes(space, k or len(landmarks)), space.degrees_of_freedom
-    eigenvalues, total = axes.variances * unit, float(space.column_scatter.sum())
-    # What rounding the features can do to a singular value, and so to an eigenvalue.
+    total = float(space.column_scatter.sum())
+    # What rounding the features can do to a singular value.
     blur = landmarks.grain * math.sqrt(total + space.weight * float(space.mean @ space.mean))
-    rounding = blur * (blur + 2 * math.sqrt(eigenvalues.max(initial=0)))
-    lost = axes.bound.reconstruction * unit + len(eigenvalues) * rounding
+    axes = principal_axes(replace(space, blur=space.blur + blur), k or len(landmarks), unit=1)
     kernel, rows = landmarks.anchors.kernel, np.vstack([axes.components, space.mean])
     return KernelFaces(
         kernel=kernel,
         coefficients=(rows @ landmarks.whitening).astype(kernel.dtype),
         offsets=rows @ space.mean,
-        eigenvalues=eigenvalues,
+        eigenvalues=axes.variances,
         total=total + space.missed,
-        bound=ErrorBound(
-            variance=axes.bound.variance * unit + rounding + space.missed,
-            rounding=axes.bound.rounding * unit + rounding,
-            angles=axes.bound.angles,
-            reconstruction=lost + space.missed,
-            missed=space.missed,
-        ),
+        bound=axes.bound,
         landmarks=landmarks.anchors,
         ids=IdSet(),
     )

@@ -1,5 +1,6 @@
 """A fixed map into a kernel's feature space, through landmarks (the Nyström method)."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from bigsub.data.dataset import Dataset
 from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import Eigenspace
 from bigsub.linalg.gram import not_positive
+from bigsub.linalg.probe import TILE_ROWS, norms
 from bigsub.linalg.sweep import Summary
 from bigsub.methods.kpca.kernels import Anchors, Kernel
 from bigsub.methods.pca.summarizer import (
@@ -110,8 +112,24 @@ class LandmarkSummarizer(Summarizer):
     def rows(self, block: np.ndarray) -> np.ndarray:
         return self.landmarks.features(block)
 
+    def missed_norm(self, block: np.ndarray, rows: np.ndarray, tile_rows: int) -> float:
+        """K − F Fᵀ is positive semidefinite, so its diagonal tiles' norms add up to a bound."""
+        kernel, norm = self.landmarks.anchors.kernel, 0.0
+        if self.recipe.center == "fixed":
+            # A fixed mean has a part outside the landmarks too, which this would not count.
+            return math.inf
+        roots = np.sqrt(self.recipe.decay(np.arange(len(block))[::-1]))
+        for tile in (slice(top, top + tile_rows) for top in range(0, len(block), tile_rows)):
+            gram = kernel.gram(block[tile])
+            rounding = (kernel.grain + 2 * self.landmarks.grain) * (
+                roots[tile] ** 2 @ np.diag(gram)
+            )
+            gram -= rows[tile] @ rows[tile].T
+            norm += norms((gram * np.outer(roots[tile], roots[tile]))[None]).item() + rounding
+        return float(norm)
+
     def summarize(self, space: Eigenspace, runs: Runs, run: Dataset) -> Summary:
-        kernel, missed = self.landmarks.anchors.kernel, 0.0
+        kernel, missed = self.landmarks.anchors.kernel, np.zeros(2)
 
         def blocks() -> Iterator[np.ndarray]:
             nonlocal missed
@@ -121,11 +139,12 @@ class LandmarkSummarizer(Summarizer):
                 outside = whole - float(weights @ np.vecdot(features, features))
                 if outside < -100 * self.landmarks.grain * abs(whole):
                     raise not_positive(outside, whole)
-                missed = missed * float(self.recipe.decay(len(block))) + max(outside, 0.0)
+                more = max(outside, 0.0), self.missed_norm(block, features, TILE_ROWS)
+                missed = missed * float(self.recipe.decay(len(block))) + more
                 yield features
 
         summary = self.summarize_rows(space, runs, blocks())
-        return summary.missing(missed)
+        return summary.missing(*missed.tolist())
 
     def task_bytes(self, data: Dataset, rank: int, runs: Runs) -> int:
         mapping = 8 * runs.block_rows * (data.format.n_features + 2 * len(self.landmarks))

@@ -9,16 +9,20 @@ from typing import Any
 
 from bigsub.data.dataset import Dataset
 from bigsub.execution.budget import Needs
+from bigsub.linalg.certificate import ErrorBound
+from bigsub.linalg.eigenspace import Eigenspace
 from bigsub.messages import note, setting
 from bigsub.methods.kpca.exact import KernelSpace, plan_exact
 from bigsub.methods.kpca.kernel_faces import KernelFaces, exact_faces, landmark_faces
 from bigsub.methods.kpca.kernels import Kernel, suited
 from bigsub.methods.kpca.landmarks import Landmarks, choose_landmarks
+from bigsub.methods.kpca.refinement import KernelRefinement, plan_kernel_pass
 from bigsub.methods.kpca.settings import KernelSettings
 from bigsub.methods.method import FitContext, Method
 from bigsub.methods.pca.eigenfaces import describe_spectrum
 from bigsub.methods.pca.fold import empty_fold
 from bigsub.methods.pca.method import PcaState
+from bigsub.methods.pca.refinement import Goal
 from bigsub.methods.plan import Plan
 from bigsub.methods.projection import Projection
 from bigsub.storage.ids import IdSet
@@ -53,6 +57,8 @@ class KpcaState:
     kernel: Kernel
     exact: KernelSpace | None = None
     mapped: Mapped | None = None
+    #: Of the exact form. It goes when more rows arrive.
+    refined: KernelRefinement | None = None
 
     @property
     def ids(self) -> IdSet:
@@ -80,17 +86,22 @@ class KernelPca(KernelSettings, Method[KpcaState]):
         if not is_exact:
             return self._plan_mapped(state.kernel, state.mapped, fit)
         space = state.exact or KernelSpace.empty()
-        if plan := plan_exact(space, state.kernel, self.recipe(n), self.block_size, fit):
-            return plan.map(partial(KpcaState, state.kernel))
-        if fit.refine:
-            note("`refine` does not apply to an exact kernel model. For less error, raise `spare`.")
-        return None
+        kernel, recipe = state.kernel, self.recipe(n, fit.refine)
+        if plan := plan_exact(space, kernel, recipe, self.block_size, fit):
+            return plan.map(partial(KpcaState, kernel))
+        if not (self.tolerance or fit.refine):
+            return None
+        k = self.n_components or len(space.frame.eigenvalues)
+        passes = plan_kernel_pass(state.refined, space, kernel, recipe, k, self.tolerance, fit)
+        return passes.map(partial(KpcaState, kernel, space, None)) if passes else None
 
     def finish(self, state: KpcaState, fit: FitContext, previous: Projection | None) -> KernelFaces:
         k, exact = self.n_components, state.exact
         if mapped := state.mapped:
             space = mapped.features.space(self.summarizer(mapped.landmarks))
             faces = landmark_faces(mapped.landmarks, space, k)
+        elif state.refined and state.refined.faces:
+            faces = state.refined.faces
         else:
             assert exact is not None
             faces = exact_faces(state.kernel, exact.frame, exact.coefficients, exact.ids, k)
@@ -115,17 +126,14 @@ class KernelPca(KernelSettings, Method[KpcaState]):
 
     def unused_settings(self) -> dict[str, str]:
         names = (name for name, kernels in KERNELS_WITH.items() if self.kernel not in kernels)
-        unused = dict.fromkeys(names, setting("kernel", self.kernel))
-        if self.landmarks == "none" or self.schedule == "stream":
-            unused["refine"] = "an exact kernel model"
-        return unused
+        return dict.fromkeys(names, setting("kernel", self.kernel))
 
     @staticmethod
     def describe(summary: dict[str, Any]) -> Iterator[str]:
         count = summary["landmarks"]
         form = f"on {count:,} landmarks" if count else "exact"
         yield f"The kernel model is {form}, with gamma {summary['gamma']:.4g}."
-        yield from describe_spectrum(summary, "eigenvalue", " on the same landmarks" * bool(count))
+        yield from describe_spectrum(summary, "eigenvalue")
 
     def _kernel(self, gamma: float | None, n: int, data: Dataset) -> Kernel:
         pilot = data.sampled(min(PILOT_ROWS, max((1 << 23) // data.format.n_features, 16)))
@@ -137,8 +145,13 @@ class KernelPca(KernelSettings, Method[KpcaState]):
         self, kernel: Kernel, kept: Mapped | None, fit: FitContext
     ) -> Plan[KpcaState] | None:
         mapped = kept or self._new_landmarks(kernel, fit)
-        summarizer, fold = self.summarizer(mapped.landmarks), mapped.features.fold
-        if plan := mapped.features.plan(summarizer, fit):
+        summarizer, fold = self.summarizer(mapped.landmarks, fit.refine), mapped.features.fold
+
+        def certify(space: Eigenspace) -> ErrorBound:
+            return landmark_faces(mapped.landmarks, space, self.n_components).bound
+
+        goal = Goal(self.n_components or len(mapped.landmarks), self.tolerance, fit.refine, certify)
+        if plan := mapped.features.plan(summarizer, goal, fit):
             plan = replace(plan, checkpoint_bytes=plan.checkpoint_bytes + mapped.landmarks.nbytes)
             return plan.map(lambda features: mapped.state(features=features))
         older = fold.sealed.scaled(float(summarizer.recipe.decay(fold.open.count)))

@@ -10,7 +10,7 @@ from bigsub.linalg.eigenspace import Center, Recipe
 from bigsub.methods.kpca.kernels import KERNEL_NAMES
 from bigsub.methods.kpca.landmarks import Landmarks, LandmarkSummarizer
 from bigsub.methods.method import check_shared_settings
-from bigsub.methods.pca.summarizer import EXACT_WIDTH, usual_spare
+from bigsub.methods.pca.summarizer import EXACT_WIDTH, ample_spare, usual_spare
 
 LANDMARKS = 2048
 MOST_LANDMARKS = 16384
@@ -33,6 +33,7 @@ class KernelSettings:
     spare: int | None = None
     block_size: int | None = None
     half_life: float | None = None
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         check_shared_settings(self)
@@ -68,15 +69,16 @@ class KernelSettings:
         affordable = min(MOST_EXACT_ROWS, math.sqrt(MOST_EXACT_WORK / width))
         return n <= max(self.landmark_count(width), affordable * (self.landmarks == "auto"))
 
-    def recipe(self, dimension: int) -> Recipe:
+    def recipe(self, dimension: int, passes: int = 0) -> Recipe:
         """For a feature space of which `dimension` directions can be in use."""
         k, spare = self.n_components, self.spare
         if k is None or (spare is None and dimension <= EXACT_WIDTH):
             return Recipe(sys.maxsize, self.center, self.half_life)
-        spare = usual_spare(k) if spare is None else spare
+        if spare is None:
+            spare = ample_spare(k) if passes or self.tolerance else usual_spare(k)
         return Recipe(k + spare, self.center, self.half_life)
 
-    def summarizer(self, landmarks: Landmarks) -> LandmarkSummarizer:
-        recipe = self.recipe(len(landmarks))
+    def summarizer(self, landmarks: Landmarks, passes: int = 0) -> LandmarkSummarizer:
+        recipe = self.recipe(len(landmarks), passes)
         recipe = replace(recipe, keep=min(recipe.keep, len(landmarks)))
         return LandmarkSummarizer(recipe, self.block_size, landmarks=landmarks)

@@ -1,7 +1,8 @@
 """A finished PCA model."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from bigsub.messages import percent
 from bigsub.methods.pca.summarizer import EXACT_WIDTH
 from bigsub.methods.projection import Linear, Scree
 
+#: Where some variances are far less certain than this, the others are counted.
+CLOSE = 0.1
+
 
 @dataclass(frozen=True)
 class Eigenfaces(Linear):
@@ -20,6 +24,9 @@ class Eigenfaces(Linear):
     total_variance: float
     bound: ErrorBound
     whiten: bool
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bound", self.bound.upgraded(self.variances, self.total_variance))
 
     @property
     def rank(self) -> int:
@@ -36,7 +43,9 @@ class Eigenfaces(Linear):
 
     def scree(self) -> Scree:
         held = {"Variance held": f"{self.variance_shares.sum():.1%}"}
-        return Scree("variance", self.variances, held, self.bound)
+        return Scree(
+            "variance", self.variances, held, self.bound, certified(self.summary(), "variance")
+        )
 
     def apply(self, block: np.ndarray) -> np.ndarray:
         features = super().apply(block)
@@ -60,16 +69,15 @@ def eigenfaces(space: Eigenspace, k: int, *, whiten: bool, narrow: bool) -> Eige
     """`narrow` says that float32 holds the rows exactly."""
     axes = principal_axes(space, k)
     axes = completed(axes, min(k, space.count, len(space.mean)))
-    # Pixels are projected in float32, whether or not there were enough of them to be summed.
-    is_summed = narrow and space.scatter is not None and len(space.mean) > EXACT_WIDTH
-    dtype = np.dtype(np.float32) if is_summed else space.basis.dtype
-    angles = np.minimum(axes.bound.angles + np.finfo(dtype).eps, np.pi / 2)
+    # Pixels are projected in float32, even if they were summed or refined in float64.
+    is_long = len(space.mean) > EXACT_WIDTH and bool(space.scatter is not None or space.shield)
+    dtype = np.dtype(np.float32) if narrow and is_long else space.basis.dtype
     return Eigenfaces(
         components=axes.components.astype(dtype, copy=False),
         mean=space.mean,
         variances=axes.variances,
         total_variance=float(space.column_scatter.sum()) / space.degrees_of_freedom,
-        bound=replace(axes.bound, angles=angles),
+        bound=axes.bound.turned(float(np.finfo(dtype).eps)),
         whiten=whiten,
     )
 
@@ -88,22 +96,40 @@ def spectrum_summary(variances: np.ndarray, total: float, bound: ErrorBound) -> 
             "reconstruction": float(bound.reconstruction),
             "first_angle": float(bound.angles[0]),
             "missed": float(bound.missed),
+            "first_relative": _finite(bound.relative[0]),
+            "relative": _finite(bound.worst),
+            "n_close": int(np.logical_and.accumulate(bound.relative <= CLOSE).sum()),
+            "excess": _finite(bound.excess),
+            "failure_chance": bound.failure_chance,
         },
     }
 
 
-def describe_spectrum(summary: dict[str, Any], quantity: str, batch: str = "") -> Iterator[str]:
-    """`batch` says more of the batch result to which the angle refers."""
-    if not (bound := summary.get("error_bound")):
-        return
-    yield f"The components hold {summary['explained_variance_ratio']:.1%} of the variance."
-    first, last = (bound["variance"] / summary[f"{end}_variance"] for end in ("first", "last"))
-    yield (
-        f"Certificate: each {quantity} is at most {bound['variance']:.4g} too low "
-        f"({percent(first)} of the largest, {percent(last)} of the smallest)."
-    )
-    if bound["missed"]:
-        yield f"Of that, {bound['missed']:.4g} is what the landmarks miss, in all directions."
-    if bound["first_angle"] < np.pi / 2:
-        degrees = np.degrees(bound["first_angle"])
-        yield f"The first component is within {degrees:.2g} degrees of the exact one{batch}."
+def _finite(value: float) -> float | None:
+    return float(value) if value < math.inf else None
+
+
+def describe_spectrum(summary: dict[str, Any], quantity: str) -> Iterator[str]:
+    if summary.get("error_bound"):
+        yield f"The components hold {summary['explained_variance_ratio']:.1%} of the variance."
+        yield certified(summary, quantity)
+
+
+def certified(summary: dict[str, Any], quantity: str) -> str:
+    bound, k = summary["error_bound"], summary["n_components"]
+    # Format 1 has one amount for all.
+    first = bound.get("first_relative", bound["variance"] / summary["first_variance"])
+    worst = bound.get("relative", bound["variance"] / summary["last_variance"])
+    if worst is not None and (worst <= CLOSE or k == 1):
+        claim = f"every {quantity} is within {percent(worst)} of that of exact batch PCA"
+    elif first is None:
+        claim = "nothing, because of rounding"
+    else:
+        claims = [f"the first {quantity} is within {percent(first)} of that of exact batch PCA"]
+        claims += [
+            f"the first {n} are within {CLOSE:.0%}" for n in [bound.get("n_close", 0)] if n > 1
+        ]
+        claims += [f"all are within {percent(worst)}"] if worst else []
+        claim = ", ".join(claims[:-1]) + ", and " * (len(claims) > 1) + claims[-1]
+    chance = bound.get("failure_chance")
+    return f"Certified{f', but for a chance of {chance:.0e}' if chance else ''}: {claim}."

@@ -13,6 +13,7 @@ import numpy as np
 
 from bigsub.execution.budget import Needs
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, merge
+from bigsub.linalg.probe import Probe
 from bigsub.linalg.sweep import Summary
 from bigsub.linalg.sweep_sums import Sums
 from bigsub.methods.method import FitContext
@@ -44,6 +45,8 @@ class Fold:
     sums: Sums | None = None
     #: As for a segment, of those rows and the `open` ones.
     sources: IdSet = NO_IDS
+    #: That of the latest sweep, until its sums are settled.
+    probe: Probe | None = None
 
     @classmethod
     def of(cls, space: Eigenspace, ids: IdSet) -> Fold:
@@ -77,7 +80,7 @@ def fold_without(fold: Fold, gone: IdSet, summarizer: Summarizer) -> Fold | None
     ids = IdSet.union(segment.ids for segment in segments)
     if not all(spared) or not segments:
         fold = replace(fold, sealed=empty, unmerged=len(segments))
-    fold, since = replace(fold, segments=segments, plan=None), fold.ids - in_segments
+    fold, since = replace(fold, segments=segments, plan=None, probe=None), fold.ids - in_segments
     if recipe.half_life or not since or (since | fold.sources) & gone:
         return replace(fold, ids=ids, open=empty, sums=None, sources=NO_IDS)
     return replace(fold, ids=ids | since)
@@ -144,7 +147,9 @@ def _absorb_runs(
                 both = summarizer.merged(fold.rest, result)
                 fold = replace(fold, open=both.space, sums=both.sums)
                 fold = replace(fold, sources=fold.sources | runs.sources)
-            fold = replace(fold, ids=fold.ids | ids, plan=runs.after(fold.ids | ids))
+            fold = replace(
+                fold, ids=fold.ids | ids, plan=runs.after(fold.ids | ids), probe=runs.probe
+            )
             # The last sums join the segments before them, which saves decomposing them apart.
             is_full = fold.rest.count >= least or (fold.sums and fold.unmerged and not fold.plan)
             yield (fold := _sealed(fold, summarizer, objects) if is_full else fold)
@@ -169,7 +174,8 @@ def _sealed(fold: Fold, summarizer: Summarizer, objects: Objects | None) -> Fold
     ids = fold.ids - IdSet.union(segment.ids for segment in fold.segments)
     segments = (*fold.segments, Segment.of(fold.rest, ids, fold.sources, objects))
     empty = summarizer.recipe.emptied(fold.open)
-    return Fold(fold.ids, segments, fold.sealed, empty, fold.plan, fold.unmerged + 1)
+    fold = replace(fold, segments=segments, unmerged=fold.unmerged + 1)
+    return replace(fold, open=empty, sums=None, sources=NO_IDS)
 
 
 def _merged(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Iterator[Fold]:
@@ -182,8 +188,8 @@ def _merged(fold: Fold, summarizer: Summarizer, fit: FitContext) -> Iterator[Fol
         for group, merged in zip(groups, results, strict=True):
             sealed = sealed.then(merged or _read_merged(objects, recipe, group), recipe)
     if fold.unmerged or fold.sums:
-        rest = fold.rest.settled(recipe)
-        yield replace(fold, sealed=sealed.settled(recipe), open=rest, unmerged=0, sums=None)
+        whole, rest = (summary.settled(recipe, fold.probe) for summary in (sealed, fold.rest))
+        yield replace(fold, sealed=whole, open=rest, unmerged=0, sums=None, probe=None)
 
 
 def _merged_if_seen(

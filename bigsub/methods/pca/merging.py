@@ -36,4 +36,5 @@ def merged(members: Sequence[Member], method: Pca) -> tuple[PcaState, ImageForma
             )
     join = partial(merge, recipe=method.summarizer(stored.n_features).recipe)
     space = reduce(join, (member.space for member in members))
+    method.goal().require(space)
     return PcaState(Fold.of(space, IdSet.span(0, space.count))), stored

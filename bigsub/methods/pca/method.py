@@ -12,11 +12,12 @@ import numpy as np
 from bigsub.data.dataset import Dataset
 from bigsub.errors import InputError, check_choice
 from bigsub.execution.budget import Needs
+from bigsub.linalg.certificate import ErrorBound
 from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed, is_narrow, merge
 from bigsub.methods.method import FitContext, Method, check_shared_settings
 from bigsub.methods.pca.eigenfaces import Eigenfaces, describe_spectrum, eigenfaces
 from bigsub.methods.pca.fold import Fold, empty_fold, fold_without, plan_fold
-from bigsub.methods.pca.refinement import Refinement, plan_pass
+from bigsub.methods.pca.refinement import Goal, Refinement, plan_pass
 from bigsub.methods.pca.stream import plan_stream
 from bigsub.methods.pca.summarizer import Summarizer, components_carried
 from bigsub.methods.plan import Plan
@@ -53,21 +54,27 @@ class PcaState:
         return merge(self.base, own, summarizer.recipe) if self.base else own
 
     def plan(
-        self, summarizer: Summarizer, fit: FitContext, schedule: Schedule = plan_fold
+        self, summarizer: Summarizer, goal: Goal, fit: FitContext, schedule: Schedule = plan_fold
     ) -> Plan[PcaState] | None:
         if self.base and fit.refine:
             raise InputError(
                 f"`refine` must read all of a model's images, and {self.base.count:,} of this "
                 "one's came from other data. Leave it out."
             )
-        if plan := schedule(self.fold, summarizer, fit):
+        fold, has_gone = self.fold, bool(self.fold.ids - fit.data.ids)
+        if has_gone and self.refinement and not fold.is_summing:
+            # No later pass could regain what the last one found.
+            fold = Fold.of(self.refinement.space, fold.ids)
+        if plan := schedule(fold, summarizer, fit):
             return plan.map(partial(PcaState, base=self.base))
-        passes = self.refinement.passes if self.refinement else 0
-        # With nothing cut off, the result is the batch one already.
-        if passes >= fit.refine or not (space := self.space(summarizer)).dropped:
+        if not (goal.tolerance or goal.passes):
             return None
-        begun = self.refinement or Refinement(decomposed(space))
-        return plan_pass(begun, summarizer, fit).map(partial(PcaState, self.fold))
+        if has_gone or self.base:
+            goal.require(self.space(summarizer))
+            return None
+        begun = self.refinement or Refinement(decomposed(self.space(summarizer)))
+        further = plan_pass(begun, goal, summarizer, fit)
+        return further.map(partial(PcaState, self.fold)) if further else None
 
     @classmethod
     def upon(cls, base: Eigenspace, summarizer: Summarizer) -> PcaState:
@@ -79,8 +86,7 @@ class PcaState:
         return self.upon(self.base, summarizer) if self.base else None
 
     def detached(self, summarizer: Summarizer) -> PcaState:
-        own = replace(self, base=None).space(summarizer)
-        return PcaState(Fold.of(own, self.ids), base=self.base)
+        return replace(self, fold=Fold.of(self.fold.whole(summarizer), self.ids))
 
 
 @dataclass(frozen=True)
@@ -95,14 +101,16 @@ class Pca(Method[PcaState]):
     half_life: float | None = None
     whiten: bool = False
     schedule: Literal["fold", "stream"] = "fold"
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         check_shared_settings(self)
         check_choice("center", self.center, get_args(Center))
         check_choice("schedule", self.schedule, ("fold", "stream"))
 
-    def summarizer(self, width: int) -> Summarizer:
-        keep = components_carried(self.n_components, self.spare, width)
+    def summarizer(self, width: int, passes: int = 0) -> Summarizer:
+        refines = bool(passes or self.tolerance)
+        keep = components_carried(self.n_components, self.spare, width, refines=refines)
         return Summarizer(
             Recipe(keep, self.center, self.half_life), self.block_size, self.n_components
         )
@@ -111,9 +119,16 @@ class Pca(Method[PcaState]):
         return state.space(self.summarizer(len(state.fold.open.mean)))
 
     def plan(self, state: PcaState | None, fit: FitContext) -> Plan[PcaState] | None:
-        summarizer = self.summarizer(fit.data.format.n_features)
+        summarizer = self.summarizer(fit.data.format.n_features, fit.refine)
         state = state or PcaState(empty_fold(summarizer, fit))
-        return state.plan(summarizer, fit, plan_stream if self.schedule == "stream" else plan_fold)
+        schedule = plan_stream if self.schedule == "stream" else plan_fold
+        return state.plan(summarizer, self.goal(fit.refine), fit, schedule)
+
+    def goal(self, passes: int = 0) -> Goal:
+        def certify(space: Eigenspace) -> ErrorBound:
+            return eigenfaces(space, self.n_components, whiten=False, narrow=False).bound
+
+        return Goal(self.n_components, self.tolerance, passes, certify)
 
     def finish(self, state: PcaState, fit: FitContext, previous: Projection | None) -> Eigenfaces:
         return self.eigenfaces(state, fit.data.format)

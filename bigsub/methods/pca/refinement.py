@@ -1,29 +1,68 @@
-"""Further passes over the data, each a Nyström step from the current basis.
-
-With Z = X Qᵀ the rows' coordinates along the current components, the new basis is the projection
-of X onto the columns of Z. What it leaves out is no more than what lies outside the old basis, so
-the certificate stays valid.
-"""
+"""Further passes over the data: whether to make one, with which directions, and how for PCA."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
 
 from bigsub.data.dataset import Dataset
+from bigsub.errors import InputError
 from bigsub.execution.budget import Needs
-from bigsub.linalg import lapack
-from bigsub.linalg.eigenspace import Eigenspace, Recipe, is_narrow
-from bigsub.linalg.stack import Rows, Stack
-from bigsub.linalg.update import EPS64, ROUNDING_UNITS, Precision, update
+from bigsub.linalg.certificate import ErrorBound
+from bigsub.linalg.eigenspace import Eigenspace, is_narrow
+from bigsub.linalg.sketch import BLUR_UNITS, Directions, Refined, Sketch, refined, sketch
+from bigsub.linalg.update import EPS32
+from bigsub.messages import counted, percent
 from bigsub.methods.method import FitContext
-from bigsub.methods.pca.sizing import cut_runs, fold_needs
-from bigsub.methods.pca.summarizer import Summarizer
+from bigsub.methods.pca.sizing import cut_evenly, cut_runs
+from bigsub.methods.pca.summarizer import EXACT_WIDTH, Summarizer, ample_spare
 from bigsub.methods.plan import Plan, Runs
 from bigsub.storage.ids import IdSet
+
+LEAST_TRIALS = 112
+#: For a tolerance, V grows to so many directions for each component, or to the second number.
+MOST_GROWTH, LEAST_ROOM = 10, 1024
+#: Passes for a tolerance end after so many, or when three in a row leave this share of the error.
+MOST_PASSES, STALLED = 12, 0.9
+#: Without a tolerance, float32 serves if it blurs no variance by more than this.
+USUAL_BLUR = 1e-3
+#: What landmarks miss is bounded again, in larger tiles than the first pass can afford.
+MISSED_TILE_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Goal:
+    k: int
+    tolerance: float | None
+    passes: int
+    #: The certificate of the model that an estimate would give.
+    certify: Callable[[Eigenspace], ErrorBound]
+
+    def require(self, space: Eigenspace) -> None:
+        """Of rows that cannot be read again."""
+        if self.tolerance and (error := self.certify(space).worst) > self.tolerance:
+            raise self.missed(error, "because the earlier rows cannot be read again")
+
+    def missed(self, error: float, why: str) -> InputError:
+        assert self.tolerance
+        reached = f"only to within {percent(error)}" if error < math.inf else "not at all"
+        return InputError(
+            f"The variances could be certified {reached}, and not to {percent(self.tolerance)}, "
+            f"{why}. The model is as it was. Give a larger `tolerance`."
+        )
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Of one pass: the components and the Gaussian rows that it uses, and its precision."""
+
+    rank: int
+    trials: int
+    dtype: str
 
 
 @dataclass(frozen=True)
@@ -33,89 +72,111 @@ class Refinement:
     #: The pass under way: what is left of it, and the sketch so far.
     plan: Runs | None = None
     sketch: Sketch | None = None
+    setup: Setup | None = None
+    #: Directions that the last pass found lacking, for the next.
+    lacking: np.ndarray | None = None
+    #: The largest certified error of a variance, after each pass.
+    errors: tuple[float, ...] = ()
+
+    def next(self, goal: Goal, *, narrow: bool) -> Refinement | None:
+        """Set up for another pass, unless the goal is met. `narrow` allows float32."""
+        errors, tolerance = self.errors, goal.tolerance
+        if self.passes >= goal.passes or not self._can_gain():
+            if (
+                not tolerance
+                or (error := (errors or [goal.certify(self.space).worst])[-1]) <= tolerance
+            ):
+                return None
+            patience = 1 if self.space.missed else 3
+            has_stalled = len(errors) > patience and error > STALLED * errors[-1 - patience]
+            if has_stalled or len(errors) >= MOST_PASSES or not len(self.space.basis):
+                why = f"after {counted(self.passes, 'further pass', 'further passes')}"
+                raise goal.missed(error, why + ", as landmarks miss some" * bool(self.space.missed))
+        return (
+            self
+            if self.setup
+            else replace(self, plan=None, sketch=None, setup=self._setup(goal, narrow))
+        )
+
+    def directions(self) -> Directions:
+        setup = self.setup
+        assert setup
+        return Directions.of(self.space, setup.rank, self.lacking, setup.trials, setup.dtype)
+
+    def after(self, result: Refined, goal: Goal) -> Refinement:
+        space, error = result.space, goal.certify(result.space).worst
+        goes_on = self.passes + 1 < goal.passes or error > (goal.tolerance or math.inf)
+        room = max(MOST_GROWTH * goal.k, LEAST_ROOM) if goal.tolerance else 2 * _usual_rank(goal.k)
+        lacking = result.lacking()[: max(room - len(space.basis), 0)] if goes_on else None
+        return Refinement(space, self.passes + 1, lacking=lacking, errors=(*self.errors, error))
+
+    def _can_gain(self) -> bool:
+        """With nothing cut off or rounded in float32, the result is the batch one already."""
+        space = self.space
+        is_exact = not space.dropped and space.rounding <= 1e-9 * space.column_scatter.sum()
+        return bool(len(space.basis) and (space.missed or not is_exact))
+
+    def _setup(self, goal: Goal, narrow: bool) -> Setup:
+        space, values = self.space, self.space.eigenvalues
+        rank = len(values) if self.passes or space.dropped else _usual_rank(goal.k)
+        # Directions that rounding has swamped would only repeat the strong ones.
+        rank = min(max(min(rank, int(np.sum(values > 4 * space.rounding))), goal.k), len(values))
+        width, trace = len(space.mean), float(space.column_scatter.sum())
+        more = 0 if self.lacking is None else len(self.lacking)
+        trials = max(LEAST_TRIALS, (rank + more) // 3) if space.dropped or self.passes else 0
+        blur = 2 * BLUR_UNITS * EPS32 * math.sqrt(trace / values[min(goal.k, rank) - 1])
+        allowed = goal.tolerance / 2 if goal.tolerance else USUAL_BLUR
+        single = narrow and width > EXACT_WIDTH and 1e-20 < trace < 1e30 and len(self.errors) < 3
+        return Setup(rank, trials, "float32" if single and blur < allowed else "float64")
 
 
-def plan_pass(state: Refinement, summarizer: Summarizer, fit: FitContext) -> Plan[Refinement]:
-    runs = state.plan or cut_runs(summarizer, fit.data, 0, fit.runner.budget)
-    needs = fold_needs(summarizer, fit.data, 0, runs)
-    # Sketches are float64, where a basis is usually float32.
-    needs = Needs(2 * needs.coordinator, 2 * needs.task)
+def _usual_rank(k: int) -> int:
+    return k + ample_spare(k)
 
-    then = partial(Sketch.then, recipe=summarizer.recipe)
+
+def plan_pass(
+    state: Refinement, goal: Goal, summarizer: Summarizer, fit: FitContext
+) -> Plan[Refinement] | None:
+    data, recipe = fit.data, summarizer.recipe
+    is_sparse = summarizer.iterates(data)
+    narrow = is_narrow(np.dtype(data.format.dtype)) and not is_sparse
+    if (begun := state.next(goal, narrow=narrow)) is None:
+        return None
+    directions, free = begun.directions(), replace(summarizer, block_rows=None)
+    runs = begun.plan or _cut(free, fit, is_sparse=is_sparse)
+    size = 8 * directions.rows.size
+    blocks = free.task_bytes(data, 0, replace(runs, block_rows=min(runs.block_rows, 1024)))
+    needs = Needs(7 * size, blocks + (3 + runs.joined * fit.runner.budget.remote) * size)
+    then = partial(Sketch.then, recipe=recipe)
 
     def steps() -> Iterator[Refinement]:
-        task, whole = partial(_sketch_run, summarizer, state.space, runs.block_rows), state.sketch
+        task = partial(_sketch_run, free, directions, begun.space.mean, runs.block_rows)
+        whole = begun.sketch
         for ids, later in fit.over_runs("refine", task, runs, needs, then):
             whole = then(whole, later) if whole else later
             if left := runs.after(IdSet.span(0, ids.stop)):
-                yield replace(state, plan=left, sketch=whole)
-            else:
-                yield Refinement(refined(state.space, whole), state.passes + 1)
+                yield replace(begun, plan=left, sketch=whole)
+        assert whole
+        yield begun.after(refined(begun.space, directions, whole, recipe), goal)
 
-    size = 5 * summarizer.summary_bytes(fit.data, summarizer.recipe.keep)
-    return Plan(steps, len(runs.ids), runs.count, needs=needs, checkpoint_bytes=size)
+    return Plan(steps, len(runs.ids), runs.count, needs=needs, checkpoint_bytes=4 * size)
 
 
-def _sketch_run(summarizer: Summarizer, space: Eigenspace, block_rows: int, run: Dataset) -> Sketch:
+def _cut(summarizer: Summarizer, fit: FitContext, *, is_sparse: bool) -> Runs:
+    runs = cut_runs(summarizer, fit.data, 0, fit.runner.budget)
+    runs = cut_evenly(summarizer, fit.data, replace(runs, block_rows=min(runs.block_rows, 4096)))
+    return replace(runs, run_rows=len(fit.data), joined=1) if is_sparse else runs
+
+
+def _sketch_run(
+    summarizer: Summarizer, directions: Directions, mean: np.ndarray, block_rows: int, run: Dataset
+) -> Sketch:
     recipe = summarizer.recipe
-    sketches = (sketch(space, summarizer.rows(block), recipe) for block in run.blocks(block_rows))
-    return reduce(lambda earlier, later: earlier.then(later, recipe), sketches)
+    if directions.rows.dtype == np.float64 and summarizer.iterates(run):
+        return sketch(directions, mean, run.sparse(), recipe)
 
+    def of_block(block: np.ndarray) -> Sketch:
+        found = sketch(directions, mean, rows := summarizer.rows(block), recipe)
+        return replace(found, missed=summarizer.missed_norm(block, rows, MISSED_TILE_ROWS))
 
-@dataclass(frozen=True)
-class Sketch:
-    """ZᵀX and ZᵀZ over `count` rows."""
-
-    cross: np.ndarray
-    gram: np.ndarray
-    count: int
-    #: The epsilon of the products.
-    grain: float
-
-    def then(self, later: Sketch, recipe: Recipe) -> Sketch:
-        decay = float(recipe.decay(later.count))
-        return Sketch(
-            decay * self.cross + later.cross,
-            decay * self.gram + later.gram,
-            self.count + later.count,
-            max(self.grain, later.grain),
-        )
-
-
-def sketch(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Sketch:
-    single = is_narrow(block.dtype) and space.basis.dtype == np.float32
-    dtype = Precision.ladder(space.eigenvalues, single=single)[0].dtype
-    scale = np.sqrt(recipe.decay(np.arange(len(block))[::-1])) if recipe.half_life else None
-    stack = Stack([Rows(block, space.mean, scale)], dtype)
-    # Dividing by Λ leaves the columns of Z near unit length, whatever the data's scale.
-    inverse = (1 / space.eigenvalues[:, None]).astype(dtype)
-    coordinates = np.zeros((len(space.basis), len(block)), dtype)
-    for columns, panel in stack.panels():
-        coordinates += (space.basis[:, columns] * inverse) @ panel.T
-    exact = coordinates.astype(np.float64)
-    cross = stack.combine(coordinates, np.float64)
-    return Sketch(cross, exact @ exact.T, len(block), float(np.finfo(dtype).eps))
-
-
-def refined(space: Eigenspace, whole: Sketch) -> Eigenspace:
-    """`space` with its basis replaced, given the sketch of all its rows."""
-    lengths = np.sqrt(np.diag(whole.gram))
-    values, vectors = lapack.eigh(whole.gram / np.outer(lengths, lengths))
-    usable = values > np.sqrt(EPS64)
-    rows = (vectors[:, usable] / np.sqrt(values[usable])).T / lengths @ whole.cross
-    result = update(
-        space.basis[:0],
-        space.eigenvalues[:0],
-        [Rows(rows)],
-        keep=len(rows),
-        new_rank=len(rows),
-        single=False,
-        narrow=False,
-    )
-    in_pass = ROUNDING_UNITS * whole.grain * float(space.column_scatter.sum())
-    return replace(
-        space,
-        basis=result.basis.astype(space.basis.dtype, copy=False),
-        eigenvalues=result.eigenvalues,
-        rounding=space.rounding + result.rounding + in_pass,
-    )
+    return reduce(partial(Sketch.then, recipe=recipe), map(of_block, run.blocks(block_rows)))

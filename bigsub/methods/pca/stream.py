@@ -156,7 +156,8 @@ def _assembled(
     basis, origin, sums, squares = (np.hstack(parts) for parts in zip(*tiles, strict=True))
     old, frame = space.scaled(float(summarizer.recipe.decay(len(run)))), step.frame
     shift = sums / frame.weight * (summarizer.recipe.center == "running")
-    return Eigenspace(
+    return replace(
+        old,
         basis=basis,
         eigenvalues=frame.eigenvalues,
         mean=origin + shift,

@@ -42,9 +42,14 @@ def usual_spare(k: int) -> int:
     return max(2 * k // 3, LEAST_SPARE)
 
 
-def components_carried(k: int, spare: int | None, width: int) -> int:
+def ample_spare(k: int) -> int:
+    """Before refining passes, whose certificate needs a wide gap to what is left out."""
+    return max(3 * k // 2, 2 * LEAST_SPARE)
+
+
+def components_carried(k: int, spare: int | None, width: int, *, refines: bool = False) -> int:
     if spare is None:
-        spare = width if width <= EXACT_WIDTH else usual_spare(k)
+        spare = width if width <= EXACT_WIDTH else (ample_spare if refines else usual_spare)(k)
     return min(k + spare, width)
 
 
@@ -79,6 +84,10 @@ class Summarizer:
     def rows(self, block: np.ndarray) -> np.ndarray:
         """The rows that are absorbed for these images."""
         return block
+
+    def missed_norm(self, block: np.ndarray, rows: np.ndarray, tile_rows: int) -> float:
+        """A bound on the norm of the scatter that those `rows` leave out of the images."""
+        return 0.0
 
     def sweeps(self, data: Dataset) -> bool:
         """Whether this data is worth a probe."""
