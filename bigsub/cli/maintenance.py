@@ -203,7 +203,7 @@ def _model(model: ModelInfo) -> Iterator[str]:
     chosen = {"method": model.method} | model.settings
     shown = (f"{k}={v}" for k, v in chosen.items() if v is not None and v is not False)
     yield f"Settings: {', '.join(shown)}."
-    yield f"Data: {model.data or 'given in memory'}."
+    yield f"Data: {model.data or 'merged, or given in memory'}."
     if model.checkpoint_samples is not None:
         images = counted(model.checkpoint_samples, "image")
         yield f"An unpublished checkpoint holds {images}. `bigsub fit` goes on from it."

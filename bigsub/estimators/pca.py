@@ -189,8 +189,7 @@ class IncrementalPCA(Incremental):
             "fixed" and their means differ, or if their images were prepared differently.
         """
         mine, theirs = self._fitted(), other._fitted()
-        both = {"this model": mine, "the other": theirs}.items()
-        members = [Member(title, _pca(one), _space(one), one.format) for title, one in both]
+        members = [self._member("this model"), other._member("the other")]
         state, stored = merged(members, _pca(mine))
         origins = *mine.pins, *theirs.pins
         return self._restore(mine.changed(state=state, format=stored, origins=origins), {})
@@ -217,6 +216,11 @@ class IncrementalPCA(Incremental):
             The inverse, or the pseudo-inverse if the covariance is singular.
         """
         return np.linalg.pinv(self.get_covariance(), hermitian=True)
+
+    def _member(self, title: str) -> Member:
+        fitted, names = self._fitted(), tuple(getattr(self, "feature_names_in_", ()))
+        stored = replace(fitted.format, headings=fitted.format.headings or names)
+        return Member(title, _pca(fitted), _space(fitted), stored)
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {"whiten": bool(self.whiten)}

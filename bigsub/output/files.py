@@ -45,7 +45,9 @@ def check_apart(out: Place, inputs: Iterable[Location]) -> None:
 
 def _lies_in(inner: Place, outer: Place) -> bool:
     if not (inner.local and outer.local):
-        return f"{inner}/".startswith(f"{outer}/")
+        # One bucket can go by several schemes.
+        paths = (f"{one}/".partition("://")[2] for one in (inner, outer))
+        return not (inner.local or outer.local) and next(paths).startswith(next(paths))
     holders = inner.local, *inner.local.resolve().parents, *inner.local.absolute().parents
     return inner.exists() and outer.exists() and any(map(outer.local.samefile, holders))
 

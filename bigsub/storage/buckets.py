@@ -91,7 +91,7 @@ def _profile(given: dict[str, str]) -> dict[str, Any]:
         provider = Boto3CredentialProvider(session, ttl=timedelta(minutes=10))
         provider()
         endpoint = session.client("s3").meta.endpoint_url
-    except (BotoCoreError, ClientError) as error:
+    except (BotoCoreError, ClientError, ValueError) as error:
         # Its text can quote a file or a program that holds keys.
         raise InputError(
             f"The AWS profile {given.get('AWS_PROFILE', 'default')} cannot be used "

@@ -54,6 +54,8 @@ def record_learner(pins: Iterable[pin.Pin], model: Location) -> None:
         if kind == "store":
             record_dependent(store, "model", model)
             check_not_forgotten([held], store)
+        else:
+            note(f"{held.path} is out of reach, so `bigsub forget` there will not know of {model}.")
 
 
 def _record(store: Place, kind: Kind, location: Location) -> None:

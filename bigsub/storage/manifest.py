@@ -138,18 +138,22 @@ def pinned_store(pin: Pin, holder: Place) -> Place | None:
     )
 
 
-def check_not_forgotten(pins: Iterable[Pin], holder: Place) -> None:
-    """Refuse to hand on a model that `forget` could not reach. A store may be out of reach too."""
+def forgetful_store(pins: Iterable[Pin], holder: Place) -> str | None:
+    """The path of a store that has forgotten some of those rows. A store may be out of reach."""
     for pin in pins:
         # A model on this machine needs no network.
         if pin.store_version is None or is_url(pin.path) > is_url(holder):
             continue
-        forgotten = NO_IDS
         with suppress(BigsubError, OSError):
-            if store := pinned_store(pin, holder):
-                forgotten = manifest_of(store).forgotten()
-        if forgotten & pin.ids:
-            raise InputError(
-                f"This model has learnt from images that {pin.path} has since forgotten. "
-                "Fit it again, which takes them out."
-            )
+            if (store := pinned_store(pin, holder)) and manifest_of(store).forgotten() & pin.ids:
+                return pin.path
+    return None
+
+
+def check_not_forgotten(pins: Iterable[Pin], holder: Place) -> None:
+    """Refuse to hand on a model that `forget` could not reach."""
+    if path := forgetful_store(pins, holder):
+        raise InputError(
+            f"This model has learnt from images that {path} has since forgotten. Fit it again on "
+            "that store, which takes them out. If it was merged, merge again with `overwrite`."
+        )

@@ -1,6 +1,6 @@
 """What a model's manifest holds: its head, and the versions that it keeps."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bigsub.storage.ids import Id, IdSet
@@ -31,6 +31,12 @@ class Snapshot:
     @property
     def pins(self) -> tuple[Pin, ...]:
         return (self.pin, *self.origins) if self.pin else self.origins
+
+    @property
+    def headed_format(self) -> ImageFormat:
+        """With the column names of the data frame that it was fitted on, if any."""
+        names = self.format.headings or tuple(self.estimator.get("feature_names", ()))
+        return replace(self.format, headings=names)
 
     @property
     def n_inherited(self) -> int:

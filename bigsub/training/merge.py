@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -12,9 +13,11 @@ from bigsub.methods.pca.merging import Member, merged
 from bigsub.methods.pca.method import Pca, PcaState
 from bigsub.methods.registry import method_of
 from bigsub.storage.dependents import record_learner
+from bigsub.storage.manifest import forgetful_store
 from bigsub.storage.model import Model
-from bigsub.storage.place import Location
+from bigsub.storage.place import Location, Place
 from bigsub.storage.versions import Snapshot
+from bigsub.training.overlap import pinned_digests, share_images
 
 
 @dataclass(frozen=True)
@@ -76,14 +79,15 @@ def merge(
     target = Model(out, writing=True)
     if target.manifest and not overwrite:
         raise InputError(f"{out} is a model already. Give a new folder last, or `overwrite`.")
+    if target.head and target.head.pin and target.folder in [model.folder for model in opened]:
+        raise InputError(f"{out} could then no longer go on with its own data. Give a new folder.")
     if len(opened) < 2:
         raise InputError("Give two models or more, and then a folder for the result.")
     members = list(map(_member, opened))
-    for one, other in combinations(opened, 2):
-        _check_apart(one, other)
+    _check_apart(opened, members)
     method = min((member.method for member in members), key=lambda pca: pca.n_components)
-    # No pass could restore it, now or in a later fit.
-    method = replace(method, tolerance=None)
+    # No pass could restore a tolerance, now or in a later fit.
+    method = replace(method, tolerance=None, whiten=all(one.method.whiten for one in members))
     if n_components is not None:
         most, method = method.n_components, replace(method, n_components=n_components)
         if n_components > most:
@@ -98,10 +102,13 @@ def merge(
         pin=None,
         n_samples=len(state.ids),
         state=target.objects.write(state),
+        estimator=next(filter(None, (one.version().snapshot.estimator for one in opened)), {}),
         origins=tuple(pin.seen_from(target.folder) for pin in pins),
     )
     faces = method.eigenfaces(state, stored)
-    target.publish(snapshot, faces, faces.summary())
+    target.publish(
+        snapshot, faces, faces.summary(), is_doomed=partial(_holds_forgotten, target.folder)
+    )
     version = target.version()
     sizes = faces.n_components, len(state.ids)
     return Merged(len(opened), method.name, *sizes, version.number, version.summary)
@@ -113,13 +120,23 @@ def _member(model: Model) -> Member:
         raise InputError(f"{model.folder} is a {method.name} model. Only pca models can be merged.")
     assert snapshot.state is not None
     space = method.space(model.objects.read(snapshot.state, PcaState))
-    return Member(str(model.folder), method, space, snapshot.format)
+    return Member(str(model.folder), method, space, snapshot.headed_format)
 
 
-def _check_apart(*models: Model) -> None:
-    one, other = (model.version().snapshot for model in models)
-    if one.state == other.state or any(a.overlaps(b) for a in one.pins for b in other.pins):
-        raise InputError(
-            f"{models[0].folder} and {models[1].folder} have learnt from the same images, which "
-            "would count twice. Leave one out."
-        )
+def _check_apart(models: list[Model], members: list[Member]) -> None:
+    pins = [model.version().snapshot.pins for model in models]
+    digests = list(map(pinned_digests, pins, (model.folder for model in models)))
+    for one, other in combinations(range(len(models)), 2):
+        if (
+            members[one].equals(members[other])
+            or any(a.overlaps(b) for a in pins[one] for b in pins[other])
+            or share_images(digests[one], digests[other])
+        ):
+            raise InputError(
+                f"{models[one].folder} and {models[other].folder} have learnt from the same "
+                "images, which would count twice. Leave one out."
+            )
+
+
+def _holds_forgotten(folder: Place, snapshot: Snapshot) -> bool:
+    return forgetful_store(snapshot.pins, folder) is not None

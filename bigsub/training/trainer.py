@@ -34,6 +34,7 @@ from bigsub.storage.pin import Pin
 from bigsub.storage.place import Location
 from bigsub.storage.versions import Snapshot, Version
 from bigsub.training.loop import learn
+from bigsub.training.overlap import digests_of, pinned_digests, share_images
 from bigsub.training.request import FitRequest
 
 #: Gives the version that is to be published for a candidate, or None to refuse it.
@@ -182,6 +183,7 @@ class Trainer:
     def _snapshot(self) -> Snapshot:
         state, stored = self._state, self._head.state if self._head and self._saved else None
         assert state is not None
+        earlier = self._head if self._inherited else None
         self._head = Snapshot(
             method=self.method.name,
             settings=msgspec.to_builtins(self.method),
@@ -190,7 +192,8 @@ class Trainer:
             n_samples=len(state.ids) + self._inherited,
             state=stored or self.model.objects.write(state),
             uses=self.method.objects_used(state),
-            origins=self._head.origins if self._head and self._inherited else (),
+            estimator=earlier.estimator if earlier else {},
+            origins=earlier.origins if earlier else (),
         )
         self._saved = True
         return self._head
@@ -225,8 +228,11 @@ class Trainer:
         folder, path = self.model.folder, self.data.path
         check_not_forgotten(head.origins, folder)
         if len(self.data.rows):
-            joint_format(head.format, self.data.rows.format, str(folder), path)
-        if any(pin.ids & self.data.rows.ids and self.data.continues(pin) for pin in head.origins):
+            joint_format(head.headed_format, self.data.rows.format, str(folder), path)
+        rows = self.data.rows
+        if any(pin.ids & rows.ids and self.data.continues(pin) for pin in head.origins) or (
+            not head.pin and share_images(pinned_digests(head.origins, folder), digests_of(rows))
+        ):
             raise InputError(
                 f"{folder} has learnt from images of {path} already, and they would count twice. "
                 "Give only new images, or update the model that it came from and merge again."

@@ -204,7 +204,8 @@ def test_outputs_can_go_to_a_bucket(cli, s3):
         cli(command, "model", f"s3://faces/out/{name}")
         assert place(f"s3://faces/out/{name}").size() > 1000
     cli("export", "store", array := "s3://faces/x.zarr")
-    assert "destroy the input" in cli.error("transform", "model", array, array, "--overwrite")
+    for out in (array, array.replace("s3", "s3a")):
+        assert "destroy the input" in cli.error("transform", "model", array, out, "--overwrite")
 
 
 def test_forget_deletes_a_report_in_a_bucket(cli, s3):

@@ -44,7 +44,7 @@ def test_a_model_of_format_1_answers_and_goes_on(expected, model):
 
 
 def test_a_certificate_of_format_1_gains_its_intervals_and_can_be_tightened(cli, expected):
-    for name in ("pca", "kpca"):
+    for name in ("pca", "exact"):
         certificates.check(bigsub.load(name), expected["images"])
         assert "Certified" in cli("info", name).out
         bigsub.fit("store", name, tolerance=1e-6)

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -32,7 +33,9 @@ def assert_certified(model, rows):
 def test_models_merge_without_their_images(cli, sites):
     for site in "abc":
         shutil.rmtree(site)
-    assert "900 images of 3 models" in cli("merge", "a-model", "b-model", "c-model", "all").out
+    merged = cli("merge", "a-model", "b-model", "c-model", "all")
+    assert "900 images of 3 models" in merged.out
+    assert "`bigsub forget` there will not know" in merged.err
     assert_certified("all", ROWS)
     assert cli.json("merge", "a-model", "b-model", "few", "-k", 2)["n_components"] == 2
     assert "at most 5" in cli.error("merge", "a-model", "b-model", "many", "-k", 6)
@@ -47,7 +50,14 @@ def test_what_cannot_be_merged_is_refused(cli, sites):
     cli("fit", "equalised", "equalised-model", *SMALL)
     bigsub.IncrementalPCA(5).fit(ROWS[300:] / 255).save("fractions")
     bigsub.IncrementalPCA(5).fit(ROWS[300:].swapaxes(1, 2)).save("turned")
+    cli("split", "a", "half", "rest", "--fraction", 0.5)
+    cli("fit", "half", "half-model", *SMALL)
+    bigsub.IncrementalPCA(5, spare=300).fit(ROWS[:300]).save("unpinned")
+    bigsub.IncrementalPCA(5, spare=300).fit(ROWS[:300][::-1]).save("reversed")
+    assert "count twice" in cli.error("merge", "unpinned", "reversed", "out")
+    assert "own data" in cli.error("merge", "a-model", "b-model", "a-model", "--overwrite")
     for other, problem in {
+        "half-model": "count twice",
         "copy": "count twice",
         "again": "count twice",
         "kernel": "Only pca",
@@ -93,7 +103,6 @@ def test_a_merged_model_is_not_used_once_a_site_has_forgotten(cli, sites):
     assert "make it again" in cli.error("forget", "a", "--label", 3, "--yes")
     assert "since forgotten" in cli.error("fit", "c", "model")
     cli("merge", "a-model", "b-model", "model", "--overwrite")
-    cli("forget", "a", "--label", 3, "--yes")
     assert [version["version"] for version in bigsub.info("model").history] == [3]
     assert_certified("model", ROWS[:600][LABELS[:600] != 3])
 
@@ -105,3 +114,28 @@ def test_a_job_goes_on_from_a_saved_model(cli):
     for stop in (36, 48):
         write_images("in", images[stop - 12 : stop], labels[stop - 12 : stop], start=stop)
         assert cli.json("run", "job.toml")["n_samples"] == stop
+
+
+@pytest.mark.parametrize("settings", [{}, {"center": "none"}, {"half_life": 100}])
+def test_rows_are_recognised_whatever_the_centre_and_weights(cli, settings):
+    tables = np.random.default_rng(0).normal(size=(2, 300, 8))
+    tables = (tables - tables.mean(axis=1, keepdims=True)) / tables.std(axis=1, keepdims=True)
+    for name, table in zip("ab", tables, strict=True):
+        bigsub.IncrementalPCA(3, **settings).fit(table).save(name)
+        np.save(name, table)
+    assert cli.json("merge", "a", "b", "both")["n_samples"] == 600
+    assert "count twice" in cli.error("fit", "a.npy", "a")
+    assert cli.json("fit", "b.npy", "a")["n_samples"] == 600
+
+
+def test_columns_in_another_order_are_refused(cli):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 3)), columns=list("abc"))
+    parts = {"one": frame[:30], "two": frame[30:60], "turned": frame[60:][list("cba")]}
+    models = {name: bigsub.IncrementalPCA(2).fit(part) for name, part in parts.items()}
+    for name, model in models.items():
+        model.save(name)
+    assert "another order" in cli.error("merge", "one", "turned", "out")
+    with pytest.raises(ValueError, match="another order"):
+        models["one"].merge(models["turned"])
+    cli("merge", "one", "two", "both")
+    assert bigsub.load("both").feature_names_in_.tolist() == list("abc")

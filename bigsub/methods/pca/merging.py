@@ -8,7 +8,7 @@ import numpy as np
 
 from bigsub.data.conform import joint_format
 from bigsub.errors import InputError
-from bigsub.linalg.eigenspace import Eigenspace, merge
+from bigsub.linalg.eigenspace import Eigenspace, decomposed, merge
 from bigsub.methods.pca.fold import Fold
 from bigsub.methods.pca.method import Pca, PcaState
 from bigsub.storage.ids import IdSet
@@ -21,6 +21,16 @@ class Member:
     method: Pca
     space: Eigenspace
     format: ImageFormat
+
+    def equals(self, other: "Member") -> bool:
+        """Whether it has all the same sums, as only the same rows would."""
+        one, two = self.space, other.space
+        is_alike = (one.count, len(one.mean)) == (two.count, len(two.mean))
+        if not (is_alike and np.allclose(one.column_scatter, two.column_scatter, 1e-5, 0)):
+            return False
+        # Standardised tables all have the same sums in each column.
+        first, other_first = (decomposed(space, 1).eigenvalues[:1].sum() for space in (one, two))
+        return bool(np.allclose(one.mean, two.mean) and abs(first - other_first) <= 1e-5 * first)
 
 
 def merged(members: Sequence[Member], method: Pca) -> tuple[PcaState, ImageFormat]:

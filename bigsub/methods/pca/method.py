@@ -9,14 +9,13 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from bigsub.data.dataset import Dataset
 from bigsub.errors import InputError, check_choice
-from bigsub.execution.budget import Needs
 from bigsub.linalg.certificate import ErrorBound
 from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed, is_narrow, merge
 from bigsub.methods.method import FitContext, Method, check_shared_settings
 from bigsub.methods.pca.eigenfaces import Eigenfaces, describe_spectrum, eigenfaces
 from bigsub.methods.pca.fold import Fold, empty_fold, fold_without, plan_fold
+from bigsub.methods.pca.recognising import begins_with
 from bigsub.methods.pca.refinement import Goal, Refinement, plan_pass
 from bigsub.methods.pca.stream import plan_stream
 from bigsub.methods.pca.summarizer import Summarizer, components_carried
@@ -25,9 +24,6 @@ from bigsub.methods.projection import Projection
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.model import Objects
-
-#: Data is recognised by the means of so many columns, which tasks sum over so many rows.
-TELLING_COLUMNS, TELLING_ROWS = 64, 1 << 15
 
 Schedule = Callable[[Fold, Summarizer, FitContext], Plan[Fold] | None]
 
@@ -141,12 +137,13 @@ class Pca(Method[PcaState]):
         return state.without(gone, self.summarizer(fit.data.format.n_features))
 
     def continued(self, state: PcaState, fit: FitContext) -> PcaState:
-        if _begins_with(base := self.space(state), fit):
+        summarizer = self.summarizer(len((base := self.space(state)).mean))
+        if begins_with(base, summarizer.recipe, fit):
             raise InputError(
                 f"This model has learnt from the first {base.count:,} of these images already, and "
                 "they would count twice. Give only new images, or a new folder for a new model."
             )
-        return PcaState.upon(base, self.summarizer(len(base.mean)))
+        return PcaState.upon(base, summarizer)
 
     def inherited(self, state: PcaState) -> int:
         return state.base.count if state.base else 0
@@ -163,21 +160,3 @@ class Pca(Method[PcaState]):
     @staticmethod
     def describe(summary: dict[str, Any]) -> Iterable[str]:
         return describe_spectrum(summary, "variance")
-
-
-def _begins_with(space: Eigenspace, fit: FitContext) -> bool:
-    """Whether the data's first rows have the very mean of `space`, as no other sample would."""
-    if len(fit.data) < space.count or not space.column_scatter.any():
-        return False
-    columns = np.argsort(space.column_scatter)[-TELLING_COLUMNS:]
-    first, needs = fit.data.select(fit.data.ids.first(space.count)), Needs(0, fit.data.slab_bytes)
-    sums = fit.runner.over_runs("check", partial(_sums, columns), first, TELLING_ROWS, needs)
-    gaps = sum(part for _, part in sums) / space.count - space.mean[columns]
-    # Another sample's mean would be off by about the standard error.
-    return bool(
-        np.linalg.norm(gaps) * space.count < 1e-3 * space.column_scatter[columns].sum() ** 0.5
-    )
-
-
-def _sums(columns: np.ndarray, run: Dataset) -> np.ndarray:
-    return np.sum([slab[:, columns].sum(axis=0, dtype=float) for slab in run.slabs()], axis=0)
