@@ -66,12 +66,15 @@ class Sketch:
     #: A bound on the norm of the scatter that landmark features leave out.
     missed: float = 0.0
 
-    def then(self, later: Sketch, recipe: Recipe) -> Sketch:
-        decay = float(recipe.decay(later.count))
-        old = {name: getattr(self, name) for name in ("cross", "gram", "sums", "missed")}
-        old = old if decay == 1 else {name: decay * value for name, value in old.items()}
-        totals = {name: value + getattr(later, name) for name, value in old.items()}
-        return replace(self, count=self.count + later.count, **totals)
+    def then(self, later: Sketch, recipe: Recipe, *, in_place: bool = False) -> Sketch:
+        """In float64."""
+        decay, cross = float(recipe.decay(later.count)), self.cross.astype(float, copy=not in_place)
+        if decay != 1:
+            cross *= decay
+        cross += later.cross
+        names = "gram", "sums", "missed"
+        totals = {name: decay * getattr(self, name) + getattr(later, name) for name in names}
+        return replace(self, cross=cross, count=self.count + later.count, **totals)
 
 
 def sketch(directions: Directions, mean: np.ndarray, block: Any, recipe: Recipe) -> Sketch:
@@ -84,12 +87,13 @@ def sketch(directions: Directions, mean: np.ndarray, block: Any, recipe: Recipe)
         stack = Stack([Rows(block, mean, roots if recipe.half_life else None)], rows.dtype)
         for columns, panel in stack.panels():
             along[:-1] += rows[:, columns] @ panel.T
-        cross = stack.combine(along, rows.dtype).astype(np.float64, copy=False)
+        cross = stack.combine(along, rows.dtype)
     else:
         along[:-1] = (centred := Centred(block.astype(rows.dtype), mean)).times(rows.T).T
         cross = centred.transposed_times(along.T).T
     exact = along[: directions.rank].astype(np.float64)
-    return Sketch(cross[:-1], exact @ exact.T, count, float(np.finfo(rows.dtype).eps), cross[-1])
+    grain, sums = float(np.finfo(rows.dtype).eps), cross[-1].astype(np.float64)
+    return Sketch(cross[:-1], exact @ exact.T, count, grain, sums)
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,15 @@ class Kernel:
             return self.comparer(rows, "uint8")(rows)
         return self.against(rows).gram()
 
+    def tiles(self, rows: np.ndarray, height: int) -> np.ndarray:
+        """Those on the diagonal of `gram(rows)`. The last is padded with finite values."""
+        if self.is_radial and rows.dtype == np.uint8:
+            products = integers.tile_products(rows, rows[0], height)
+            squares = np.einsum("tii->ti", products)[:, None].copy()
+            return self._of_distances((squares + squares.mT - 2 * products).astype(self.dtype))
+        grams = (self.gram(rows[top : top + height]) for top in range(0, len(rows), height))
+        return np.stack([np.pad(gram, (0, height - len(gram))) for gram in grams])
+
     def _takes_bytes(self, points: np.ndarray) -> bool:
         fits = len(points) >= LEAST_BYTE_POINTS and points.shape[1] <= integers.MOST_TERMS
         return fits and points.dtype == np.uint8 and not callable(self.kind)

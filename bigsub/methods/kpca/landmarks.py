@@ -10,7 +10,7 @@ from bigsub.data.dataset import Dataset
 from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import Eigenspace
 from bigsub.linalg.gram import not_positive
-from bigsub.linalg.probe import TILE_ROWS, norms
+from bigsub.linalg.probe import norms
 from bigsub.linalg.sweep import Summary
 from bigsub.methods.kpca.kernels import Anchors, Kernel
 from bigsub.methods.pca.summarizer import (
@@ -23,6 +23,8 @@ from bigsub.storage.image_format import ImageFormat
 #: twentieth of a percent of the variance, and makes comparing an image with them 7 times cheaper.
 DIRECTIONS = 256
 PANEL_ROWS = 512
+#: What the landmarks miss is bounded in tiles of so many rows. Larger ones would slow the fit.
+TILE_ROWS = 48
 
 
 @dataclass(frozen=True)
@@ -114,19 +116,19 @@ class LandmarkSummarizer(Summarizer):
 
     def missed_norm(self, block: np.ndarray, rows: np.ndarray, tile_rows: int) -> float:
         """K − F Fᵀ is positive semidefinite, so its diagonal tiles' norms add up to a bound."""
-        kernel, norm = self.landmarks.anchors.kernel, 0.0
+        kernel = self.landmarks.anchors.kernel
         if self.recipe.center == "fixed":
             # A fixed mean has a part outside the landmarks too, which this would not count.
             return math.inf
-        roots = np.sqrt(self.recipe.decay(np.arange(len(block))[::-1]))
-        for tile in (slice(top, top + tile_rows) for top in range(0, len(block), tile_rows)):
-            gram = kernel.gram(block[tile])
-            rounding = (kernel.grain + 2 * self.landmarks.grain) * (
-                roots[tile] ** 2 @ np.diag(gram)
-            )
-            gram -= rows[tile] @ rows[tile].T
-            norm += norms((gram * np.outer(roots[tile], roots[tile]))[None]).item() + rounding
-        return float(norm)
+        weights = self.recipe.decay(np.arange(len(block))[::-1])
+        tiles = kernel.tiles(block, height := min(tile_rows, len(block)))
+        roots, rows = (
+            np.pad(some, [(0, -len(block) % height), (0, 0)]).reshape(len(tiles), height, -1)
+            for some in (np.sqrt(weights)[:, None], rows)
+        )
+        tiles *= (scale := (roots * roots.mT).astype(tiles.dtype))
+        rounding = (kernel.grain + 2 * self.landmarks.grain) * float(np.einsum("tii->", tiles))
+        return float(norms(tiles - scale * (rows @ rows.mT)).sum()) + rounding
 
     def summarize(self, space: Eigenspace, runs: Runs, run: Dataset) -> Summary:
         kernel, missed = self.landmarks.anchors.kernel, np.zeros(2)

@@ -28,6 +28,7 @@ from bigsub.methods.plan import Plan, Runs
 from bigsub.storage.ids import IdSet
 
 RUN_ROWS, RUN_VALUES = 1024, 1 << 23
+LEAST_TRIALS = 256
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def plan_kernel_pass(
             of_estimate=False,
         )
 
-    goal = Goal(k, tolerance, fit.refine, bound)
+    goal = Goal(k, tolerance, fit.refine, bound, LEAST_TRIALS)
     if (begun := state.refinement.next(goal, narrow=False)) is None:
         return None
     directions = begun.directions()

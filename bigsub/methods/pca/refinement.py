@@ -41,6 +41,8 @@ class Goal:
     passes: int
     #: The certificate of the model that an estimate would give.
     certify: Callable[[Eigenspace], ErrorBound]
+    #: The flatter the spectrum beyond V, the more Gaussian rows it takes to bound it.
+    least_trials: int = LEAST_TRIALS
 
     def require(self, space: Eigenspace) -> None:
         """Of rows that cannot be read again."""
@@ -123,7 +125,7 @@ class Refinement:
         rank = min(max(min(rank, int(np.sum(values > 4 * space.rounding))), goal.k), len(values))
         width, trace = len(space.mean), float(space.column_scatter.sum())
         more = 0 if self.lacking is None else len(self.lacking)
-        trials = max(LEAST_TRIALS, (rank + more) // 3) if space.dropped or self.passes else 0
+        trials = max(goal.least_trials, (rank + more) // 3) if space.dropped or self.passes else 0
         blur = 2 * BLUR_UNITS * EPS32 * math.sqrt(trace / values[min(goal.k, rank) - 1])
         allowed = goal.tolerance / 2 if goal.tolerance else USUAL_BLUR
         single = narrow and width > EXACT_WIDTH and 1e-20 < trace < 1e30 and len(self.errors) < 3
@@ -179,4 +181,6 @@ def _sketch_run(
         found = sketch(directions, mean, rows := summarizer.rows(block), recipe)
         return replace(found, missed=summarizer.missed_norm(block, rows, MISSED_TILE_ROWS))
 
-    return reduce(partial(Sketch.then, recipe=recipe), map(of_block, run.blocks(block_rows)))
+    add = partial(Sketch.then, recipe=recipe, in_place=True)
+    whole = reduce(add, map(of_block, run.blocks(block_rows)))
+    return replace(whole, cross=whole.cross.astype(directions.rows.dtype, copy=False))
