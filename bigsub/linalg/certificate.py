@@ -175,7 +175,7 @@ def certify(
     worst = np.maximum(below, above)[:k]
     return ErrorBound(
         # Components of no variance may be added, if the estimate has no others.
-        variance=float(above[: k + (k == len(eigenvalues))].max()) / unit,
+        variance=float(above[: max(k + (k == len(eigenvalues)), 1)].max()) / unit,
         rounding=float(below[0]) / unit,
         angles=np.arcsin(singles),
         reconstruction=(max(total - values[:k].sum(), 0.0) + below[:k].sum() + doubt) / unit,

@@ -234,7 +234,7 @@ def joined(old: Eigenspace, added: Eigenspace, mean: np.ndarray, result: Update)
     weight = old.weight + added.weight
     column_scatter = old.column_scatter + added.column_scatter
     # The mean is rounded too, which matters when it is far larger than the spread about it.
-    blur = 4 * EPS64 * np.sqrt(weight) * np.linalg.norm(mean)
+    blur = 4 * EPS64 * np.sqrt(weight) * np.hypot.reduce(mean)
     in_mean = float(blur * (blur + 2 * np.sqrt(column_scatter.sum())))
     return Eigenspace(
         basis=result.basis,

@@ -1,6 +1,6 @@
 """What an estimate of a scatter leaves out, and what follows for its eigenvalues and eigenvectors.
 
-docs/methods.md has the argument for each bound.
+docs/certificate.md has the argument for each bound.
 """
 
 from __future__ import annotations
@@ -14,6 +14,12 @@ from bigsub.linalg.update import EPS64, ROUNDING_UNITS
 
 #: The chance that one bound from random numbers is wrong.
 DRAW_RISK = 1e-11
+#: Such a bound fails for data made from the same numbers, so this is no seed that people choose.
+_ENTROPY = 0x9C4E_71D3_0B58_A6F2_E317_5DB9_48C0_2F6A
+
+
+def draws(*purpose: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(_ENTROPY, spawn_key=purpose))
 
 
 @dataclass(frozen=True)

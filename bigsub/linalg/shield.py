@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigsub.linalg.squares import square_sums
+from bigsub.linalg.whitening import Whitening
 
 
 @dataclass(frozen=True)
@@ -35,4 +36,6 @@ class Shield:
         weights *= (roots := np.sqrt(sizes))
         coarse = square_sums(basis.astype(np.float64, copy=False), self.shape, self.side)
         along = mix @ (coarse / roots @ weights.T)
-        return np.eye(len(mix)) - along @ np.linalg.solve(weights @ weights.T, along.T)
+        gram = weights @ weights.T
+        along = along @ Whitening.of(gram, np.diag(gram), 1e-8).matrix.T
+        return np.eye(len(mix)) - along @ along.T

@@ -14,7 +14,7 @@ import numpy as np
 
 from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import Eigenspace, Recipe
-from bigsub.linalg.leftover import least_chi_squared
+from bigsub.linalg.leftover import draws, least_chi_squared
 from bigsub.linalg.shield import Shield
 from bigsub.linalg.sparse import Centred
 from bigsub.linalg.stack import Rows, Stack
@@ -45,8 +45,7 @@ class Directions:
         basis /= np.sqrt(space.eigenvalues[:rank, None])
         basis /= np.linalg.norm(basis, axis=1, keepdims=True)
         known = np.vstack([basis, basis[:0] if further is None else further], dtype=dtype)
-        # The seed is one that the estimate owes nothing to.
-        gaussian = np.random.default_rng([2, space.draws]).standard_normal((trials, width), dtype)
+        gaussian = draws(2, space.draws).standard_normal((trials, width), dtype)
         most = space.dropped + 2 * space.rounding + space.eigenvalues[rank:].max(initial=0)
         outside = (math.sqrt(most) + space.blur) ** 2
         return cls(np.vstack([known, gaussian / math.sqrt(width)]), len(known), outside)
@@ -123,6 +122,9 @@ def refined(space: Eigenspace, directions: Directions, whole: Sketch, recipe: Re
     rows = whitening.matrix @ whole.cross[:rank]
     blur = BLUR_UNITS * whole.grain * whitening.gain * math.sqrt(trace)
     blur += math.sqrt(whitening.unclear) + 4 * EPS64 * math.sqrt(space.weight) * _norm(space.mean)
+    if not len(rows):
+        # The rows are all alike, and the estimate was of rounding alone.
+        rows = np.zeros((1, width))
     result = update(
         rows[:0],
         np.empty(0),

@@ -12,7 +12,7 @@ import numpy as np
 
 from bigsub.linalg import lapack
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, grain_of, is_narrow, merge
-from bigsub.linalg.leftover import least_chi_squared
+from bigsub.linalg.leftover import draws, least_chi_squared
 from bigsub.linalg.stack import cached_slices
 from bigsub.linalg.update import ROUNDING_UNITS, Precision
 
@@ -87,7 +87,7 @@ def _leading(
     # The columns that vary most are a good start. The noise lets every other direction in.
     along = centred.rows[:, np.argsort(-column_scatter)[:keep]].toarray()
     noise = math.sqrt(column_scatter.mean() / len(along))
-    along += noise * np.random.default_rng(0).standard_normal(along.shape, dtype)
+    along += noise * draws(0).standard_normal(along.shape, dtype)
     along -= along.mean(axis=0)
     for number in range(1, MOST_PASSES + 1):
         # At unit length, the columns are far from dependent, however unlike their variances.
@@ -113,7 +113,7 @@ def _most_left(centred: Centred, basis: np.ndarray, unit: float) -> float:
 
     For Gaussian G, the squares of Eᵠ G add up to at least ‖E‖²ᵠ times a chi-squared variable.
     """
-    trials = np.random.default_rng(1).standard_normal((basis.shape[1], TRIALS), basis.dtype)
+    trials = draws(1).standard_normal((basis.shape[1], TRIALS), basis.dtype)
     for _ in range(TRIAL_PASSES):
         trials = centred.transposed_times(centred.times(trials)) - basis.T @ (basis @ trials)
         trials /= unit

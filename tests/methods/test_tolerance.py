@@ -159,3 +159,66 @@ def test_sparse_rows_are_refined_without_being_made_dense(monkeypatch):
     monkeypatch.setattr("bigsub.data.dataset.Dataset.blocks", None)
     model = bigsub.IncrementalPCA(5, tolerance=1e-8).fit(rows)
     certificates.check(model, rows.toarray())
+
+
+def assert_holds(bound, true):
+    least, most = bound.variances.T
+    assert np.all((least <= true[: len(least)]) & (true[: len(least)] <= most))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_data_from_a_usual_seed_owes_nothing_to_the_trials(seed):
+    rng = np.random.default_rng(seed)
+    axes = np.linalg.qr(rng.standard_normal((400, 400)).T)[0].T
+    rows = rng.standard_normal((1500, 400)) * np.where(np.arange(400) < 112, 30, 1) @ axes
+    model = bigsub.IncrementalPCA(120, spare=10, batch_size=200, tolerance=0.01).fit(rows)
+    assert_holds(model.error_bound_, np.linalg.eigvalsh(np.cov(rows.T))[::-1])
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("shape", [(5, 8), (3, 2), (100, 3)])
+@pytest.mark.filterwarnings("ignore:The data has only")
+def test_kernel_passes_do_not_magnify_rounding(seed, shape):
+    rows = np.random.default_rng(seed).normal(size=shape) + 1000
+    model = bigsub.IncrementalKernelPCA(2, kernel="linear", refine=3).fit(rows)
+    assert_holds(model.error_bound_, np.linalg.svdvals(rows - rows.mean(axis=0)) ** 2)
+
+
+def test_a_kernel_tolerance_covers_the_components_that_are_lacking():
+    rows = np.random.default_rng(0).normal(size=(250, 2)) * [1, 0.6]
+    model = bigsub.IncrementalKernelPCA(10, kernel="poly", landmarks=30, tolerance=0.01)
+    assert model.fit(rows).error_bound_.worst <= 0.01
+
+
+def test_kernel_passes_with_rows_of_almost_no_weight():
+    rows = np.random.default_rng(0).normal(size=(1500, 20))
+    once, twice = (
+        bigsub.IncrementalKernelPCA(4, center="fixed", half_life=10, refine=passes).fit(rows)
+        for passes in (0, 1)
+    )
+    assert_allclose(twice.eigenvalues_, once.eigenvalues_, rtol=1e-3)
+
+
+def test_a_half_life_is_not_refined_out_of_order(cli):
+    np.save("x.npy", ROWS)
+    cli("fit", "x.npy", "m", *SMALL, "--half-life", 200, "--rows", "100:")
+    assert "in the order" in cli.error("fit", "x.npy", "m", "--refine", 1)
+    cli("fit", "x.npy", "m")
+    assert "in the order" in cli.error("fit", "x.npy", "m", "--tolerance", 0.01)
+
+
+@pytest.mark.parametrize("refine", [0, 1])
+@pytest.mark.parametrize("row", [np.float32(np.random.default_rng(0).normal(size=300)), [0.1]])
+@pytest.mark.filterwarnings("ignore:The data has only")
+def test_constant_rows_with_a_half_life(row, refine):
+    model = bigsub.IncrementalPCA(1, batch_size=40, half_life=2, refine=refine)
+    assert model.fit(np.tile(row, (250, 1))).error_bound_.variances.max() < 1e-9
+
+
+def test_certificates_at_extreme_scales():
+    rows = np.random.default_rng(0).normal(size=(400, 300))
+    huge = bigsub.IncrementalPCA(3).fit((rows + 1000) * 1e150)
+    assert_holds(huge.error_bound_, np.linalg.eigvalsh(np.cov(rows.T))[::-1] * 1e300)
+    tiny = bigsub.IncrementalKernelPCA(3).fit(np.float32(rows * 1e-25))
+    true = KernelPCA(3, kernel="rbf", gamma=tiny.gamma_ * 1e-50).fit(rows).eigenvalues_
+    assert_allclose(tiny.eigenvalues_, true, atol=tiny.error_bound_.variance + 1e-5)

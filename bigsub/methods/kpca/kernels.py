@@ -177,7 +177,12 @@ def suited(kernel: Kernel, gamma: float | None, sample: np.ndarray, keep: int | 
         gamma = 1 / (scale or rows.shape[1])
     gain = 1 + gamma * spread if kernel.kind == "rbf" else kernel.degree
     kernel = replace(kernel, gamma=float(gamma), gain=float(gain))
-    if kernel.kind != "rbf" or keep is None or not is_narrow(sample.dtype) or len(rows) < 2:
+    if (
+        kernel.kind != "rbf"
+        or keep is None
+        or not is_narrow(sample.dtype)
+        or not 1e-20 < spread < 1e30
+    ):
         return kernel
     values = lapack.eigenvalues(kernel.gram(rows))
     smallest = values[min(keep, len(rows) // 2)]

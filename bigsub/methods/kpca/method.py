@@ -91,7 +91,7 @@ class KernelPca(KernelSettings, Method[KpcaState]):
             return plan.map(partial(KpcaState, kernel))
         if not (self.tolerance or fit.refine):
             return None
-        k = self.n_components or len(space.frame.eigenvalues)
+        k = self.n_components
         passes = plan_kernel_pass(state.refined, space, kernel, recipe, k, self.tolerance, fit)
         return passes.map(partial(KpcaState, kernel, space, None)) if passes else None
 
@@ -148,7 +148,8 @@ class KernelPca(KernelSettings, Method[KpcaState]):
         summarizer, fold = self.summarizer(mapped.landmarks, fit.refine), mapped.features.fold
 
         def certify(space: Eigenspace) -> ErrorBound:
-            return landmark_faces(mapped.landmarks, space, self.n_components).bound
+            faces = landmark_faces(mapped.landmarks, space, self.n_components)
+            return faces.completed(min(self.n_components or 0, space.count)).bound
 
         goal = Goal(self.n_components or len(mapped.landmarks), self.tolerance, fit.refine, certify)
         if plan := mapped.features.plan(summarizer, goal, fit):

@@ -44,10 +44,11 @@ def plan_kernel_pass(
     exact: KernelSpace,
     kernel: Kernel,
     recipe: Recipe,
-    k: int,
+    asked: int | None,
     tolerance: float | None,
     fit: FitContext,
 ) -> Plan[KernelRefinement] | None:
+    k = asked or len(exact.frame.eigenvalues)
     one_pass = exact_faces(kernel, exact.frame, exact.coefficients, exact.ids, k)
     if not one_pass.n_components:
         return None
@@ -73,7 +74,11 @@ def plan_kernel_pass(
             of_estimate=False,
         )
 
-    goal = Goal(k, tolerance, fit.refine, bound, LEAST_TRIALS)
+    def completed(space: Eigenspace) -> ErrorBound:
+        found = bound(space)
+        return found.extended(max(min(asked or 0, len(mean)) - len(found.angles), 0))
+
+    goal = Goal(k, tolerance, fit.refine, completed, LEAST_TRIALS)
     if (begun := state.refinement.next(goal, narrow=False)) is None:
         return None
     directions = begun.directions()
@@ -93,7 +98,8 @@ def plan_kernel_pass(
                 sketch = Sketch(done, np.empty(0), done.shape[1], EPS64)
                 yield replace(state, refinement=replace(begun, plan=left, sketch=sketch))
         offsets, known = done @ mean, directions.rows[: directions.rank]
-        cross = (done - offsets[:, None]) * roots
+        # The shift keeps the matrix positive, or rounding errors could be divided by each other.
+        cross = (done - offsets[:, None]) * roots + rounding / 2 * directions.rows
         gram = cross[: len(known)] @ known.T
         whole = Sketch(cross, (gram + gram.T) / 2, len(mean), EPS64)
         result = refined(begun.space, directions, whole, recipe)
@@ -114,7 +120,9 @@ def plan_kernel_pass(
 
 def _as_eigenspace(exact: KernelSpace, roots: np.ndarray) -> Eigenspace:
     """Its components are the combinations of images that give those in feature space."""
-    frame, rows = exact.frame, exact.coefficients[:-1] / roots
+    frame, (rows, mean) = exact.frame, np.split(exact.coefficients / roots, [-1])
+    # The mean's own combination is 0 once centred. Images of little weight make it huge.
+    rows = (rows - rows @ np.linalg.pinv(mean) @ mean) * (roots > 1e-7)
     return replace(
         Eigenspace.empty(len(roots)),
         basis=rows * np.sqrt(frame.eigenvalues)[:, None],

@@ -47,6 +47,8 @@ class Fold:
     sources: IdSet = NO_IDS
     #: That of the latest sweep, until its sums are settled.
     probe: Probe | None = None
+    #: With a half-life, whether some rows arrived after later ones, and so weigh more than those.
+    is_out_of_order: bool = False
 
     @classmethod
     def of(cls, space: Eigenspace, ids: IdSet) -> Fold:

@@ -61,6 +61,13 @@ class PcaState:
         if has_gone and self.refinement and not fold.is_summing:
             # No later pass could regain what the last one found.
             fold = Fold.of(self.refinement.space, fold.ids)
+        if summarizer.recipe.half_life and (new := fit.data.ids - fold.ids):
+            fold = replace(fold, is_out_of_order=fold.is_out_of_order or new.start < fold.ids.stop)
+        if fold.is_out_of_order and (goal.tolerance or goal.passes):
+            raise InputError(
+                "With a half-life, `refine` and `tolerance` need the images to be learnt in the "
+                "order of the data, and here some would follow later ones. Fit a new model."
+            )
         if plan := schedule(fold, summarizer, fit):
             return plan.map(partial(PcaState, base=self.base))
         if not (goal.tolerance or goal.passes):
@@ -82,7 +89,8 @@ class PcaState:
         return self.upon(self.base, summarizer) if self.base else None
 
     def detached(self, summarizer: Summarizer) -> PcaState:
-        return replace(self, fold=Fold.of(self.fold.whole(summarizer), self.ids))
+        fold = Fold.of(self.fold.whole(summarizer), self.ids)
+        return replace(self, fold=replace(fold, is_out_of_order=self.fold.is_out_of_order))
 
 
 @dataclass(frozen=True)
