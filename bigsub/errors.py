@@ -1,8 +1,10 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
+import importlib
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
+from typing import Any
 
 
 class BigsubError(Exception):
@@ -59,6 +61,14 @@ class TooNarrowError(InputError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+def import_extra(module: str, extra: str, wanted_by: object) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise InputError(f"{wanted_by} needs {package}. Install bigsub's {extra} extra.") from None
 
 
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:

@@ -23,7 +23,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 model = argument("model", help="The model's folder.")
 store = argument("store", help="The store's folder.")
-data = argument("data", help="A store, or a Zarr, HDF5 or .npy array, read where it lies.")
+data = argument("data", help="A store, an array file, or a folder or quoted pattern of shards.")
 store_or_model = argument("path", help="A store or a model.")
 json = flag("--json", help="Print the result as one JSON object.")
 version = option(
@@ -32,7 +32,7 @@ version = option(
 overwrite = flag("--overwrite", help="Replace OUT if it exists.")
 
 dataset = option(
-    "--dataset", metavar="NAME", help="The array of images, in a file that has several."
+    "--dataset", metavar="NAME", help="The array or column of images, in a file that has several."
 )
 fill_missing = flag("--fill-missing", help="Read an array's missing chunks as blank, not as lost.")
 align = option(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigsub.data.names import ABSENT, AMBIGUOUS, finder
-from bigsub.data.sheets import Sheet, plain, read_sheet
+from bigsub.data.sheets import Sheet, plain, read_sheet, shown
 from bigsub.errors import InputError
 from bigsub.messages import setting
 from bigsub.storage.locations import place
@@ -16,7 +16,7 @@ from bigsub.storage.text import TEXT, UNLABELLED, as_labels, canonical
 
 LABEL_HEADINGS = (
     *("label", "labels", "person", "identity", "subject", "class", "target", "person id"),
-    *("subject id", "class id", "class name", "category", "species"),
+    *("subject id", "class id", "class name", "category", "species", "emotion", "person name"),
 )
 #: Those that take a label from a file's path.
 PATH_RULES = ("folder", "parent", "filename")
@@ -91,6 +91,11 @@ def label_in_cell(cell: str) -> str:
 
 
 def row_labels(values: np.ndarray, n_rows: int, where: str) -> np.ndarray:
+    if values.ndim == 2 and values.dtype.kind in "biuf" and values.size > n_rows in values.shape:
+        # One-hot labels. A row of zeros has none.
+        marks = values if len(values) == n_rows else values.T
+        if ((marks == 0) | (marks == 1)).all() and (marks.sum(axis=1) <= 1).all():
+            return np.where(marks.any(axis=1), as_labels(marks.argmax(axis=1)), UNLABELLED)
     if values.size != n_rows or (values.ndim > 1 and n_rows not in values.shape):
         count = "x".join(map(str, values.shape))
         raise InputError(
@@ -120,7 +125,7 @@ def labels_by_name(
         raise InputError(
             f"{sheet.path} needs a column of image names, such as {names[0] if len(names) else ''}"
             ", and a column of labels. "
-            f"Its last row is: {' | '.join(sheet.rows[-1].cells[:6])}"
+            f"Its last row is: {shown(sheet.rows[-1].cells[:6], ' | ')}"
         )
     if sheet.width == 2 and not column:
         label_column = 1 - name_column
@@ -153,5 +158,5 @@ def _which_column(sheet: Sheet, column: str | None) -> InputError:
     problem = f"has no column {column}" if column else "has several columns"
     return InputError(
         f"{sheet.path} {problem}. Name the one that holds the labels with `label_column`; "
-        f"its first row is: {', '.join(sheet.rows[0].cells[:12])}."
+        f"its first row is: {shown(sheet.rows[0].cells[:12])}."
     )

@@ -1,7 +1,7 @@
 """Finding the image that a line of a user's file speaks of."""
 
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from functools import cached_property
 
 import numpy as np
 
@@ -15,13 +15,19 @@ class NameIndex:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._whole: dict[str, int] = {}
-        self._loose: dict[str, int] = {}
         for position, name in enumerate(names):
-            name = _normal(name)
-            _enter(self._whole, name, position)
+            _enter(self._whole, _normal(name), position)
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
+        loose: dict[str, int] = {}
+        for name, position in self._whole.items():
             for tail in tails(name.casefold()):
-                _enter(self._loose, tail, position)
-                _enter(self._loose, tail.removesuffix(PurePosixPath(tail).suffix), position)
+                stem, _, ending = tail.rpartition(".")
+                is_ending = ending and "/" not in ending and stem.rpartition("/")[2]
+                _enter(loose, tail, position)
+                _enter(loose, stem if is_ending else tail, position)
+        return loose
 
     def find(self, name: str) -> int:
         """The image's position, or ABSENT, or AMBIGUOUS."""

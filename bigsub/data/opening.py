@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import numpy as np
 
 from bigsub.data.arrays.arranged import Arrangement
 from bigsub.data.arrays.array_data import ArrayData
 from bigsub.data.arrays.finding import open_array_file
-from bigsub.data.arrays.formats import SEQUENTIAL_SUFFIXES, is_array_file
+from bigsub.data.arrays.formats import is_array_file
+from bigsub.data.arrays.shards import matching, open_shards, shards_at
 from bigsub.data.dataset import Dataset
 from bigsub.data.labels import Labelling
 from bigsub.data.store import Store, open_store
@@ -33,17 +35,20 @@ class Data:
     Parameters
     ----------
     path : str or path-like
-        A store, a Zarr array, an HDF5 file or a .npy file. An array has shape
-        (n_images, height, width) or (n_images, n_features).
+        A store; a Zarr array; an HDF5, .npy, .npz or Parquet file; or a folder or a pattern of such
+        files, which are called shards. An array has shape (n_images, height, width) or
+        (n_images, n_features).
     dataset : str, default=None
-        The name of the array of images, if the file has several.
+        The name of the array or the Parquet column of images, if the file has several.
     labels : str or path-like, default=None
-        The name of another array in the file, or a .npy or text file, with a label for each row.
+        The name of another array or column in the file, or a .npy or text file, with a label for
+        each row.
     rows : str, default=None
         The rows to use, written as a slice, such as "0:1000" or "1000:". By default, all are used.
         This is the only option that applies to a store.
     fill_missing : bool, default=False
-        Whether to read absent Zarr or HDF5 chunks as blank. Otherwise they are an error.
+        Whether to read absent Zarr or HDF5 chunks as blank, and to go on without absent shards.
+        Otherwise they are an error.
 
     Examples
     --------
@@ -81,6 +86,9 @@ class OpenStore:
     def pin(self, ids: IdSet) -> Pin:
         return self.store.pin(ids)
 
+    def change_since(self, pin: Pin) -> str:
+        return ""
+
     def continues(self, pin: Pin) -> bool:
         return any(change.token == pin.token for change in self.store.history)
 
@@ -114,6 +122,8 @@ class OpenArray:
     stamp: str
     #: Of runs of rows, as they are now.
     row_hashes: dict[IdSet, str] = field(default_factory=dict)
+    #: The name, the stamp and the rows of each, if it has any.
+    shards: tuple[tuple[str, str, IdSet], ...] = ()
     store, is_edited = None, False
 
     @property
@@ -139,20 +149,42 @@ class OpenArray:
             stamp=self.stamp,
             row_hashes=tuple(self._hashes_of(ids)),
             fill_missing=self.given.fill_missing,
+            shards=tuple(
+                (name, stamp) for name, stamp, span in self.shards if span.start < ids.stop
+            ),
         )
 
     def continues(self, pin: Pin) -> bool:
         if pin.sample is None or pin.ids - self.whole.ids:
             return False
-        if self.whole.fingerprint(pin.sample) != pin.token:
-            return False
         # Only reading them can tell appended rows from overwritten ones.
+        doubtful = pin.ids - IdSet.union(rows for *_, rows in self._in_place(pin))
+        if doubtful and self.whole.fingerprint(pin.sample) != pin.token:
+            return False
         if pin.stamp != self.stamp and any(
-            row_hash(self.whole.select(ids)) != held for ids, held in pin.row_hashes
+            row_hash(self.whole.select(ids)) != held
+            for ids, held in pin.row_hashes
+            if ids & doubtful
         ):
             return False
         self.row_hashes.update(pin.row_hashes)
         return True
+
+    def change_since(self, pin: Pin) -> str:
+        """A sentence on the first of the pin's shards that is not as it was, if any."""
+        if (first := len(self._in_place(pin))) == len(pin.shards):
+            return ""
+        name, names = pin.shards[first][0], [name for name, *_ in self.shards]
+        if name not in names:
+            return f" The shard {name} is missing."
+        if names[first] == name:
+            return f" The shard {name} has been written since."
+        return f" The new shard {names[first]} comes before {name}, and must come last."
+
+    def _in_place(self, pin: Pin) -> list[tuple[str, str, IdSet]]:
+        """The leading shards that have not been touched."""
+        pairs = zip(self.shards, pin.shards, strict=False)
+        return [now for now, _ in takewhile(lambda pair: pair[0][:2] == pair[1], pairs)]
 
     def identity(self) -> str:
         content = f"{self.stamp} {self.rows.fingerprint(self.rows.sample())}"
@@ -198,18 +230,19 @@ def open_data(
             )
         store = open_store(data.path)
         opened = OpenStore(store, store.rows.select(_chosen(store.rows.ids, data.rows)))
-    elif not path.exists():
+    elif not matching(path):
         raise InputError(f"There is no {data.path}. Make a store with `bigsub ingest`.")
-    elif is_array_file(path) and path.suffix.lower() not in SEQUENTIAL_SUFFIXES:
+    elif (is_one := path.exists() and is_array_file(path)) or (
+        not path.is_file() and shards_at(path)
+    ):
         if like and like.path == str(folder):
             dataset, labels = data.dataset or like.dataset, data.labels or like.labels
             fill_missing = data.fill_missing or bool(like.fill_missing)
             data = Data(data.path, dataset, labels, data.rows, fill_missing)
-        whole, stamped = _open_array(folder, data)
-        opened = OpenArray(data, whole, whole.select(_chosen(whole.ids, data.rows)), stamped)
+        opened = _open_array(folder, [] if is_one else shards_at(folder), data)
     else:
         raise InputError(
-            f"{data.path} is not a store, a Zarr array, an HDF5 file or a .npy file. "
+            f"{data.path} is not a store, a file of arrays or a folder of those. "
             f"Make a store of it first: bigsub ingest {data.path} STORE"
         )
     if not len(opened.rows) and (data.rows or not may_be_empty or opened.store is None):
@@ -217,21 +250,35 @@ def open_data(
     return opened
 
 
-def _open_array(path: Place, data: Data) -> tuple[ArrayData, str]:
-    """Its rows, and its stamp from before any of them was read."""
-    labelling, stamps = Labelling(None if data.labels is None else str(data.labels)), [path.stamp()]
+def _open_array(path: Place, shards: list[Place], data: Data) -> OpenArray:
+    """Its stamps are from before any row was read."""
+    labelling = Labelling(None if data.labels is None else str(data.labels))
+    stamps, within = (
+        [file.stamp() for file in shards or [path]],
+        replace(labelling, is_deferred=labelling.is_file),
+    )
     arrangement = Arrangement(data.dataset, fill_missing=data.fill_missing, is_in_place=True)
-    whole, _ = open_array_file(path, arrangement, replace(labelling, is_deferred=labelling.is_file))
+    if shards:
+        whole = open_shards(path, shards, arrangement, within)
+    else:
+        whole, _ = open_array_file(path, arrangement, within)
+        stamps += [file.stamp() for file in whole.files[1:]]
     if labelling.is_file:
         whole = replace(whole, label_values=labelling.of_rows(len(whole), whole.names))
-    return whole, checksum(str(stamps + [file.stamp() for file in whole.files[1:]]).encode())
+    names, marks = (
+        (file.name for file in shards),
+        (checksum(stamp.encode())[:16] for stamp in stamps),
+    )
+    listed = tuple(zip(names, marks, whole.array.spans(), strict=True)) if shards else ()
+    rows = whole.select(_chosen(whole.ids, data.rows))
+    return OpenArray(data, whole, rows, checksum(str(stamps).encode()), shards=listed)
 
 
 def open_pinned(pin: Pin, model: Place) -> Opened:
     """The rows that a model was fitted on, where they were or where they have moved with it."""
     problem = "is no longer there"
     for path in pin.places(model):
-        if not resolve(path).exists():
+        if not matching(resolve(path)):
             continue
         problem = "has changed since"
         try:

@@ -1,24 +1,31 @@
 """Delimited text as people save it, read into rows of text cells."""
 
 import csv
+import gzip
 import io
 import re
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from bigsub.data.files import reading
 from bigsub.errors import InputError
 from bigsub.messages import note
 from bigsub.storage.place import Place
 
-MAX_TEXT_BYTES = 256 << 20
+MAX_TEXT_BYTES = 2 << 30
+MOST_SHOWN = 40
 SAMPLE_LINES = 100
+_LONG_NUMBERS = re.compile(
+    r"[\d.]+(?: +[\d.]+){63,}(?=[^ \d.\n])|(?<=[,;\t|\"])[\d.]+(?: +[\d.]+){63,}"
+)
 #: Only these: among all code pages, a few accented names are too little to choose by.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
-@dataclass(frozen=True)
+# Not frozen, and with slots: a table of labels can have tens of millions.
+@dataclass(slots=True)
 class Row:
     line: int
     cells: list[str]
@@ -67,6 +74,11 @@ def plain(heading: str) -> str:
     return "".join(letter for letter in heading.casefold() if letter not in " _-#")
 
 
+def shown(cells: Iterable[str], separator: str = ", ") -> str:
+    """For a message. A cell can be very long."""
+    return separator.join(c if len(c) <= MOST_SHOWN else f"{c[: MOST_SHOWN - 3]}..." for c in cells)
+
+
 def as_text(content: bytes, name: object) -> str:
     import chardet
 
@@ -84,10 +96,11 @@ def as_text(content: bytes, name: object) -> str:
 
 def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:
     """`spaced` lets blanks part the cells, if nothing else does."""
-    if path.size() > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is larger than 256 MiB. Split it, or save it as an array.")
-    text = as_text(path.read(), path)
-    lines = io.StringIO(text.replace("\xa0", " "), newline=None).readlines()
+    lines = io.StringIO(
+        as_text(_content(path), path).replace("\xa0", " "), newline=None
+    ).readlines()
+    # A cell may hold a whole image.
+    csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
     if lines and (declared := re.fullmatch(r"sep=(.)\n", lines[0], re.IGNORECASE)):
         lines[0], separator = "\n", declared[1]
     else:
@@ -113,11 +126,26 @@ def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:
     return Sheet(path, rows, separator, [column + 1 for column in used])
 
 
+def _content(path: Place) -> bytes:
+    is_packed = path.suffix.lower() == ".gz"
+    if path.size() <= MAX_TEXT_BYTES:
+        with reading(path), path.open() as file:
+            content = (
+                gzip.GzipFile(fileobj=file).read(MAX_TEXT_BYTES + 1) if is_packed else file.read()
+            )
+        if len(content) <= MAX_TEXT_BYTES:
+            return content
+    raise InputError(f"{path} is larger than 2 GiB. Split it, or save it as an array.")
+
+
 def _separator(lines: list[str], spaced: bool) -> str:
     import clevercsv
 
     # The end of the sample is clear of titles. A decimal comma is no separator.
-    sample = [line[:2000] for line in lines[:SAMPLE_LINES][len(lines[:SAMPLE_LINES]) // 2 :]]
+    sample = [
+        _LONG_NUMBERS.sub("0", line)[:2000]
+        for line in lines[:SAMPLE_LINES][len(lines[:SAMPLE_LINES]) // 2 :]
+    ]
     for separator in "\t;":
         if sample and all(separator in re.sub('"[^"]*"', "", line).strip() for line in sample):
             return separator

@@ -107,7 +107,16 @@ class Hashed(View):
     def select(self, ids: IdSet) -> Hashed:
         return Hashed(self.inner.select(ids), self.format, ids)
 
+    def sparse(self) -> Any:
+        if (rows := self.inner.sparse()) is not None and not self.found:
+            parts = rows.data, rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
+            self.found.append(xxhash.xxh3_128_hexdigest(b"".join(map(np.ndarray.tobytes, parts))))
+        return rows
+
     def slabs(self) -> Iterator[np.ndarray]:
+        if self.sparse() is not None:
+            yield from self.inner.slabs()
+            return
         digest = xxhash.xxh3_128()
         for slab in self.inner.slabs():
             digest.update(np.ascontiguousarray(slab).data)
@@ -116,7 +125,8 @@ class Hashed(View):
 
 
 def row_hash(data: Dataset) -> str:
-    deque((hashed := Hashed(data, data.format, data.ids)).slabs(), maxlen=0)
+    if (hashed := Hashed(data, data.format, data.ids)).sparse() is None:
+        deque(hashed.slabs(), maxlen=0)
     return hashed.found[0]
 
 

@@ -5,17 +5,18 @@ from __future__ import annotations
 import inspect
 import threading
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bigsub.data.arrays.array_data import ArrayData
+from bigsub.data.batches import as_array, is_stream, split_batch
 from bigsub.data.dataset import Dataset, is_finite
 from bigsub.data.links import Links
 from bigsub.data.retained import Copy
@@ -75,7 +76,8 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
             The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
-            read in blocks. NaN, infinity and masked values are errors.
+            read in blocks. NaN, infinity and masked values are errors. It may also be an iterable
+            of batches, such as a PyTorch `DataLoader`, which is read once.
         y : None
             Ignored.
 
@@ -84,6 +86,8 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self : object
             This estimator.
         """
+        if is_stream(X):
+            return self._fit_stream(X)
         self._learn(X, self._new_rows(X, None), None)
         return self._warn_if_short()
 
@@ -280,6 +284,22 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             return self._restore(earlier.with_rows_waiting(new), {})
         fitted = earlier.with_rows(method, new, links)
         return self._restore(fitted.changed(origins=(*fitted.pins, pin)) if pin else fitted, {})
+
+    def _fit_stream(self, batches: Iterable[Any]) -> Self:
+        if self.refine:
+            raise InputError("`refine` must read the rows again, and an iterable is read once.")
+        trial = clone(self)
+        for images, labels in map(split_batch, batches):
+            rows = (
+                images if hasattr(images, "columns") or hasattr(images, "nnz") else as_array(images)
+            )
+            trial.partial_fit(rows, None if labels is None else as_array(labels))
+        if trial._fitted_state is None:
+            raise InputError("X gave no batches. An iterator can be gone through only once.")
+        trial._warn_if_short()._projection()
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(trial))
+        return self
 
     def _warn_if_short(self) -> Self:
         if self.n_components is not None and (rank := self._projection().rank) < self.n_components:

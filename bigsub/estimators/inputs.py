@@ -1,6 +1,7 @@
 """Whatever an estimator is given, as a dataset. Nothing lazy is read here."""
 
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_array
 
 from bigsub.data.arrays.array_data import ArrayData
 from bigsub.data.arrays.lazy import Hdf5Array, ZarrArray
+from bigsub.data.arrays.orientation import named_axes
 from bigsub.data.dataset import Dataset, unmasked
 from bigsub.data.store import Store
 from bigsub.errors import InputError
@@ -40,6 +42,11 @@ def is_plain(X: Any) -> bool:
 
 
 def _lazy(X: Any) -> Any:
+    if _is_a(X, "xarray", "DataArray"):
+        if axes := named_axes(SimpleNamespace(dimensions=X.dims)):
+            X = X.transpose(*(X.dims[axis] for axis in axes))
+        # Without Dask, its values would be loaded whole.
+        return _lazy(X.data) if X.chunks else X.variable
     if _is_a(X, "dask.array", "Array"):
         return X if all(length == length for length in X.shape) else X.compute_chunk_sizes()
     if _is_a(X, "zarr", "Array"):

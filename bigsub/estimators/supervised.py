@@ -12,6 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import column_or_1d
 
+from bigsub.data.batches import is_stream
 from bigsub.data.dataset import Dataset
 from bigsub.data.links import Links
 from bigsub.data.store import Store
@@ -123,6 +124,10 @@ class Supervised(ClassifierMixin, Incremental):
         return float(np.average(named == as_labels(_checked(y, len(named))), weights=sample_weight))
 
     def _fit(self, X: Any, y: Any, links: Links | None) -> Self:
+        if is_stream(X):
+            if y is not None or links is not None:
+                raise InputError("With an iterable, each batch must bring its own labels: (X, y).")
+            return self._fit_stream(X)
         if y is None and links is None and not isinstance(X, Store):
             raise InputError(_NEEDS_LABELS.format(type(self).__name__))
         # Solving can fail too, and the model must then be as it was.

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -96,9 +97,26 @@ def _columns(sheet: Sheet, start: int, name_column: int) -> list[list[int]]:
     numbers = [c for c, cell in enumerate(cells) if c != name_column and is_number(cell)]
     # Headings that are not understood may stand for any order.
     said = "".join(headings[column] for column in numbers) if headings else ""
+    if len(numbers) == 10 and not re.search("[a-w]", said):
+        return _of_five(sheet.below(start - 1), numbers)
     if len(numbers) != 6 or said not in ("", "x1y1x2y2x3y3"):
         raise InputError(
             f"{sheet.path} needs these headings, or none and this order: name, left_eye_x, "
-            "left_eye_y, right_eye_x, right_eye_y, mouth_x, mouth_y."
+            "left_eye_y, right_eye_x, right_eye_y, mouth_x, mouth_y. Or give five landmarks: the "
+            "eyes, the nose and the corners of the mouth."
         )
     return [[column] for column in numbers]
+
+
+def _of_five(body: Sheet, numbers: list[int]) -> list[list[int]]:
+    """The eyes, the nose and the mouth's corners: as five pairs, or as all x and then all y."""
+    values = read_numbers(replace(body, rows=body.rows[:1000]), numbers)
+
+    def misfit(order: np.ndarray) -> float:
+        """The mouth is about as wide as the eyes are apart, and parallel to them."""
+        eyes, mouth = (values[:, order[b]] - values[:, order[a]] for a, b in ((0, 1), (3, 4)))
+        return float(np.nanmedian(np.hypot(*(eyes - mouth).T) / np.hypot(*eyes.T).clip(1e-9)))
+
+    orders = np.arange(10).reshape(5, 2), np.arange(10).reshape(2, 5).T
+    columns = np.array(numbers)[min(orders, key=misfit)]
+    return [columns[points, axis].tolist() for points in ([0], [1], [3, 4]) for axis in (0, 1)]

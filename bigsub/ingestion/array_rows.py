@@ -21,14 +21,25 @@ class ArrayRows:
     needs_decoding = False
 
     def __init__(
-        self, path: Place, data: ArrayData, how: str, remarks: list[str], problems: dict[int, str]
+        self,
+        location: str,
+        stamp: str,
+        data: ArrayData,
+        how: str,
+        remarks: list[str],
+        problems: dict[int, str],
     ) -> None:
-        """`how` stands for the options that decide what the rows are."""
-        self.location, self._data = str(path), data
+        """`stamp` changes with its files, and `how` with the options that say what the rows are."""
+        self.location, self._data = location, data
         self._remarks, self._problems = remarks, problems
-        self._stamp = hashlib.sha256(
-            f"{''.join(file.stamp() for file in data.files or [path])} {data.format} {how}".encode()
-        ).hexdigest()[:32]
+        self._stamp = hashlib.sha256(f"{stamp} {data.format} {how}".encode()).hexdigest()[:32]
+
+    @classmethod
+    def of_file(
+        cls, path: Place, data: ArrayData, how: str, remarks: list[str], problems: dict[int, str]
+    ) -> ArrayRows:
+        stamp = "".join(file.stamp() for file in data.files or [path])
+        return cls(str(path), stamp, data, how, remarks, problems)
 
     def __len__(self) -> int:
         return len(self._data)

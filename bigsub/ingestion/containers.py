@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from bigsub.storage.remote import Remote
 
 _TAR_SUFFIXES = (".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
-ARCHIVE_SUFFIXES = (".zip", *_TAR_SUFFIXES)
+ARCHIVE_SUFFIXES = (".zip", ".rec", *_TAR_SUFFIXES)
 #: What each member counts for, beside its content, against the limit on expansion.
 MEMBER_BYTES = 1024
 
@@ -37,6 +37,8 @@ class Entry:
     handle: Any
     #: When it last changed, if it can be seen half written.
     changed: float = 0.0
+    #: If the container has labels of its own.
+    label: str | None = None
 
 
 class Container(Protocol):
@@ -110,7 +112,7 @@ class Listed(Directory):
 
     def entries(self) -> list[Entry]:
         paths = dict.fromkeys(path.replace("\\", "/") for path in self.paths)
-        return [_file_entry(str(self.root / path), _member_name(path)) for path in paths]
+        return [_file_entry(str(self.root / path), member_name(path)) for path in paths]
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,7 @@ class Zip:
         total = sum(member.file_size + MEMBER_BYTES for member in members)
         check_expansion(self.path, self.path.size(), total)
         entries = (
-            Entry(_member_name(m.filename), m.file_size, f"{m.file_size} {m.CRC}", m)
+            Entry(member_name(m.filename), m.file_size, f"{m.file_size} {m.CRC}", m)
             for m in members
         )
         return sorted(entries, key=lambda entry: entry.name)
@@ -179,7 +181,7 @@ class Tar:
                 check_expansion(self.path, size, total)
                 if member.isfile() or member.islnk():
                     where = f"{stamp} {member.offset}"
-                    entries.append(Entry(_member_name(member.name), member.size, where, member))
+                    entries.append(Entry(member_name(member.name), member.size, where, member))
             # A tar that is cut between two members looks whole, but for its missing end.
             self.archive.fileobj.seek(self.archive.offset)
             if self.archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
@@ -202,7 +204,7 @@ def _file_entry(path: str, name: str) -> Entry:
     return Entry(_text(name), status.st_size, stamp, path, status.st_ctime)
 
 
-def _member_name(name: str) -> str:
+def member_name(name: str) -> str:
     parts = _text(name).replace("\\", "/").split("/")
     return "/".join(part for part in parts if part not in ("", ".", ".."))
 

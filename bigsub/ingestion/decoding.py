@@ -113,7 +113,9 @@ def _check_single(image: Image.Image) -> None:
         image.seek(0)
         # A much smaller page is a preview.
         if any(4 * width > 3 * sizes[0] for width in sizes[1:]):
-            raise ValueError("it has several pages. Save each as a file of its own")
+            raise ValueError(
+                "it has several pages. Give it as a source of its own, which takes them all"
+            )
     # The further frames of a phone's photo, or of a layered file, belong to the first.
     elif image.format not in ("MPO", "PSD") and getattr(image, "is_animated", False):
         raise ValueError("it has several frames. Save each as a file of its own")

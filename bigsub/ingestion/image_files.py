@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import numpy as np
 from PIL import Image
 
-from bigsub.data.labels import Labelling
+from bigsub.data.labels import RULES, Labelling
 from bigsub.data.pictures import BadImageError, TooDeepError, prepare
 from bigsub.errors import InputError, TooNarrowError
 from bigsub.ingestion import alignment
@@ -44,6 +44,9 @@ class ImageFiles:
         self._names = np.array([entry.name for entry in self._entries], TEXT)
         is_usual = labelling == Labelling()
         beside = labels_beside(container, listing.every, self._names) if is_usual else None
+        by_path = labelling.pattern or labelling.rule in RULES or labelling.is_deferred
+        if self._entries and self._entries[0].label is not None and not by_path:
+            beside = np.array([entry.label for entry in self._entries], TEXT)
         self._labels = (
             labels_of_files(labelling, self._names, self.top) if beside is None else beside
         )

@@ -1,13 +1,18 @@
 """`bigsub ingest`: add what is new in some sources to a store."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain, islice
+from typing import Any
 
+from bigsub.data.batches import as_array
+from bigsub.data.labels import row_labels
 from bigsub.errors import ConflictError, DamagedError, InputError, TooNarrowError
 from bigsub.execution.compute import Compute
 from bigsub.ingestion.attempt import Attempt, Ingested
-from bigsub.ingestion.opening import open_sources
+from bigsub.ingestion.in_memory import open_in_memory
+from bigsub.ingestion.opening import Sources, open_sources
 from bigsub.ingestion.reading import Reading
 from bigsub.messages import Progress, note, silent
 from bigsub.storage import editing
@@ -17,10 +22,11 @@ from bigsub.storage.place import Location, Place
 
 
 def ingest(
-    sources: Location | Sequence[Location],
+    sources: Any,
     store: Location,
     reading: Reading | None = None,
     *,
+    labels: Any = None,
     settle: float | None = None,
     compute: Compute | None = None,
     progress: Progress = silent,
@@ -31,14 +37,17 @@ def ingest(
 
     Parameters
     ----------
-    sources : str or path-like, or a list of these
-        Folders of images, zip or tar archives, array files or tables. The formats are listed in
-        docs/data.md.
+    sources : str or path-like, a list of these, an array, or an iterable
+        Folders of images, archives, array files or tables, in the formats that docs/data.md lists.
+        Or the images themselves: an array, or an iterable of arrays, batches or Pillow images, each
+        of which may be paired with its labels. An iterable is first copied to a temporary file.
     store : str or path-like
         The store's folder. It is created if it does not exist.
     reading : Reading, default=None
         How to preprocess and label the images. By default, they become grey, and are labelled by
         their folder or by an array of labels in the same file.
+    labels : array-like of shape (n_images,), default=None
+        A label for each image, in order, in place of any that the sources have.
     settle : float, default=None
         For scheduled jobs: leave a file for the next call unless it has been unchanged for this
         many seconds. The sources may then also be empty.
@@ -66,12 +75,15 @@ def ingest(
     0
     """
     reading, compute, folder = reading or Reading(), compute or Compute(), resolve(store)
-    locations = [sources] if isinstance(sources, str | os.PathLike | Place) else sources
     log = store_log(folder)
     if log.head_for_writing().manifest:
         editing.respell(folder)
     with ExitStack() as resources:
-        found, dtype = open_sources(locations, reading, resources, settle), None
+        found, dtype = _opened(sources, reading, resources, settle), None
+        if labels is not None:
+            found.label(row_labels(as_array(labels), sum(map(len, found.opened)), "`labels`"))
+        if found.is_in_memory and compute.is_remote:
+            compute = Compute()
         while True:
             base, attempt = log.head_for_writing(), None
             try:
@@ -93,3 +105,13 @@ def ingest(
                     raise
                 note(f"{error}, so the store will hold {(dtype := error.args[1])}.")
     return attempt.report(appended, folder)
+
+
+def _opened(given: Any, reading: Reading, resources: ExitStack, settle: float | None) -> Sources:
+    first = given = [given] if isinstance(given, str | os.PathLike | Place) else given
+    if isinstance(given, Iterator):
+        given = chain(first := list(islice(given, 1)), given)
+    is_listed = isinstance(first, list | tuple | set)
+    if is_listed and all(isinstance(item, str | os.PathLike | Place) for item in first):
+        return open_sources(list(given), reading, resources, settle)
+    return Sources([open_in_memory(given, reading, resources)], is_in_memory=True)

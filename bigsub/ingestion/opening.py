@@ -1,5 +1,6 @@
 """From what was given to `ingest` to its sources."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,6 +10,8 @@ import numpy as np
 
 from bigsub.data.arrays.finding import open_array_file, shaped
 from bigsub.data.arrays.formats import is_array_file
+from bigsub.data.arrays.parquet import PARQUET_SUFFIXES, image_column, open_parquet
+from bigsub.data.arrays.shards import label_files, matching, with_labels_beside
 from bigsub.data.labels import Labelling
 from bigsub.data.sheets import Sheet, read_sheet
 from bigsub.errors import InputError, NoImagesError
@@ -16,13 +19,14 @@ from bigsub.ingestion.array_rows import ArrayRows
 from bigsub.ingestion.containers import Container, open_container
 from bigsub.ingestion.image_files import ImageFiles
 from bigsub.ingestion.image_labels import labels_of_files, listed_images
+from bigsub.ingestion.packs import ParquetImages, RecordIo
 from bigsub.ingestion.reading import Reading, several
 from bigsub.ingestion.selection import Selection
 from bigsub.ingestion.source import Source
 from bigsub.ingestion.tables import TABLE_SUFFIXES, incomplete, read_table
 from bigsub.messages import counted, note
 from bigsub.storage.local import Local
-from bigsub.storage.locations import absolute, place, resolve
+from bigsub.storage.locations import absolute, place
 from bigsub.storage.log import kind_of
 from bigsub.storage.place import Location, Place
 
@@ -47,6 +51,13 @@ class Sources:
     #: Files that are still being copied in, and those that hold no images.
     n_unsettled: int = 0
     n_passed_over: int = 0
+    is_in_memory: bool = False
+
+    def label(self, labels: np.ndarray) -> None:
+        """With one label for each image of all the sources."""
+        stops = np.cumsum(list(map(len, self.opened)))
+        for source, share in zip(self.opened, np.split(labels, stops[:-1]), strict=True):
+            source.set_labels(share)
 
 
 def open_sources(
@@ -54,19 +65,22 @@ def open_sources(
 ) -> Sources:
     """With `settle`, they are a job's: a file must have been still for so many seconds."""
     opening = _Opening(reading, resources, settle)
-    for location in locations:
-        if not (path := place(location)).exists():
-            raise InputError(f"There is no {location}. Check the path.")
-        if kind := kind_of(resolve(location)):
-            raise InputError(
-                f"{location} is a bigsub {kind}. Give the sources first, then the store."
-            )
-        if path.local:
-            path = path.resolved() if path.is_dir() else Local(path.local.absolute())
+    for location in (name for name in locations if not matching(place(name))):
+        raise InputError(f"There is no {location}. Check the path.")
+    paths = [_in_full(path) for location in locations for path in matching(place(location))]
+    for path in opening.without_label_files(paths):
         opening.add_when_still(path)
     opening.label_together()
     opening.check_options()
     return opening.found
+
+
+def _in_full(path: Place) -> Place:
+    if kind := kind_of(path.resolved()):
+        raise InputError(f"{path} is a bigsub {kind}. Give the sources first, then the store.")
+    if not path.local:
+        return path
+    return path.resolved() if path.is_dir() else Local(path.local.absolute())
 
 
 class _Opening:
@@ -76,6 +90,14 @@ class _Opening:
         # A file of labels is for all the sources together, and so is read after them.
         self.has_file = reading.labelling.is_file
         self.labelling = replace(reading.labelling, is_deferred=self.has_file)
+        self.label_files: dict[Place, Place] = {}
+
+    def without_label_files(self, paths: list[Place]) -> list[Place]:
+        """Those that hold the labels of the others are noted for them."""
+        if len(paths) > 1 and self.labelling == Labelling():
+            self.label_files |= label_files(paths)
+        noted = set(self.label_files.values())
+        return [path for path in paths if path not in noted]
 
     def add_when_still(self, path: Place, found_as: str | None = None) -> None:
         """`found_as` is its name within a folder that was given."""
@@ -105,8 +127,7 @@ class _Opening:
             labels = labels_of_files(labelling, names(), files[0].top if len(sources) == 1 else "")
         else:
             labels = labelling.of_rows(sum(lengths), names=names)
-        for source, share in zip(sources, np.split(labels, np.cumsum(lengths)[:-1]), strict=True):
-            source.set_labels(share)
+        self.found.label(labels)
 
     def check_options(self) -> None:
         if not any(map(len, self.found.opened)):
@@ -123,19 +144,36 @@ class _Opening:
         suffix = path.suffix.lower() if path.is_file() else ""
         if suffix in (".xlsx", ".xls", ".ods"):
             raise InputError(f"{path} is a spreadsheet. Save it as CSV.")
-        if suffix in TABLE_SUFFIXES:
+        if suffix and path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES):
             self._add_table(read_sheet(path, spaced=True))
+        elif pack := self._pack(path, suffix):
+            self.kinds.update(["array", "file of labels"] * isinstance(pack, ParquetImages))
+            self._add_files(path, pack, self.labelling)
         elif is_array_file(path):
             self._add_array(path, found_as)
         else:
             self._add_files(path, open_container(path, self.resources), self.labelling)
 
+    def _pack(self, path: Place, suffix: str) -> Container | None:
+        if suffix == ".rec":
+            return RecordIo(path, self.resources.enter_context(path.open()))
+        if suffix not in PARQUET_SUFFIXES:
+            return None
+        with ExitStack() as opened:
+            file = opened.enter_context(open_parquet(path))
+            if not (column := image_column(file.schema_arrow, self.reading.dataset)):
+                return None
+            self.resources.callback(opened.pop_all().close)
+        return ParquetImages(path, file, column, self.labelling)
+
     def _add_array(self, path: Place, found_as: str | None) -> None:
         arrangement = self.reading.arrangement
         data, remarks = open_array_file(path, arrangement, self.labelling)
+        data = with_labels_beside(data, self.label_files.get(path))
         if found_as:
             shape = data.format.shape
             is_described = self.reading.labels or data.label_values is not None
+            is_described = is_described or path.suffix.lower() in PARQUET_SUFFIXES
             if not is_described and (len(shape) == 1 or shape[1:] in ((3,), (4,))):
                 raise InputError(
                     f"{path} could be one image, or {len(data)} rows. If it is rows, give it as a "
@@ -147,7 +185,8 @@ class _Opening:
         problems = dict.fromkeys(
             data.holes.array().tolist(), "a chunk is missing (see `fill_missing`)"
         )
-        self._take("array", ArrayRows(path, data, arrangement.key, remarks, problems))
+        self.kinds.update(["file of labels"] * (path.suffix.lower() in PARQUET_SUFFIXES))
+        self._take("array", ArrayRows.of_file(path, data, arrangement.key, remarks, problems))
 
     def _add_table(self, sheet: Sheet) -> None:
         path, reading = sheet.path, self.reading
@@ -159,12 +198,18 @@ class _Opening:
         table = read_table(sheet, self.labelling, several(reading.drop))
         if table.problems and not reading.skip_bad:
             raise incomplete(path, table.problems)
-        data, _ = shaped(table.values, path.name, reading.arrangement, is_matlab=False)
+        arrangement, side = reading.arrangement, math.isqrt(width := table.values.shape[1])
+        if table.is_pictures and not arrangement.shape and side**2 == width:
+            arrangement = replace(arrangement, shape=(side, side))
+            table.remarks.append(
+                f"The images of {path.name} were read as {side}x{side}. If not, give `shape`."
+            )
+        data, _ = shaped(table.values, path.name, arrangement, is_matlab=False)
         data = replace(data, label_values=table.labels, name_values=table.names)
-        if reading.shape is None:
+        if reading.shape is None and not table.is_pictures:
             data = replace(data, format=replace(data.format, white=None, headings=table.headings))
         how = f"{reading.arrangement.key} {reading.label_column} {reading.drop}"
-        self._take("table", ArrayRows(path, data, how, table.remarks, table.problems))
+        self._take("table", ArrayRows.of_file(path, data, how, table.remarks, table.problems))
 
     def _add_files(self, path: Place, container: Container, labelling: Labelling) -> None:
         reading = self.reading
@@ -186,15 +231,16 @@ class _Opening:
             self._take("image file", ImageFiles(str(path), container, listing, labelling, align))
         else:
             self.found.n_passed_over += len(listing.entries)
-        for name in packed:
+        names = {path / name: name for name in packed}
+        for file in self.without_label_files(list(names)):
             try:
-                self.add_when_still(path / name, name)
+                self.add_when_still(file, names[file])
             except NoImagesError:
                 self.found.n_passed_over += 1
             except InputError as error:
                 if not reading.skip_bad:
                     raise
-                self.found.bad.append((name, str(error).rstrip(".")))
+                self.found.bad.append((names[file], str(error).rstrip(".")))
 
     def _take(self, kind: str, source: Source) -> None:
         self.found.opened.append(source)

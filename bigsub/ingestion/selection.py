@@ -7,12 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from bigsub.data.arrays.formats import ARRAY_SUFFIXES
+from bigsub.data.arrays.shards import natural
 from bigsub.ingestion.containers import ARCHIVE_SUFFIXES, Container, Entry, is_hidden
 from bigsub.ingestion.decoding import could_be_image, is_named_as_image, is_renamed
 from bigsub.storage.text import canonical
 
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp")
-_TABLES = (".csv", ".tsv")
+_TABLES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _PACKED = (*ARCHIVE_SUFFIXES, *ARRAY_SUFFIXES, *_TABLES)
 
 
@@ -62,7 +63,8 @@ class Selection:
             e.name for e in entries if is_renamed(e.name) and not e.name.lower().endswith(endings)
         }
         unsettled = len(admitted) - len(still)
-        return Listing(every, entries, has_images, sorted(set(packed.values())), renamed, unsettled)
+        names = sorted(set(packed.values()), key=natural)
+        return Listing(every, entries, has_images, names, renamed, unsettled)
 
 
 def _still(entries: list[Entry], container: Container, seconds: float) -> list[Entry]:

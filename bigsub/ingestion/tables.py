@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigsub.data.arrays.array_data import LEAST_PIXELS
 from bigsub.data.labels import LABEL_HEADINGS, PATH_RULES, Labelling, label_in_cell
-from bigsub.data.sheets import Sheet, plain
+from bigsub.data.sheets import Sheet, plain, shown
 from bigsub.errors import InputError
 from bigsub.ingestion.decoding import is_named_as_image
 from bigsub.ingestion.numbers import is_missing, is_number, read_numbers
@@ -30,6 +31,7 @@ class Table:
     remarks: list[str]
     #: Of the features, if the table has a header.
     headings: tuple[str, ...]
+    is_pictures: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,9 @@ class _Columns:
         number, headed = self.sheet.numbered(given), self.headed([given])
         if (found := headed if number is None else number) is not None:
             return found
-        shown = ", ".join((self.headings or [])[:30])
-        known = f"Its headings are {shown}" if self.headings else "It has no header"
+        known = (
+            f"Its headings are {shown(self.headings[:30])}" if self.headings else "It has no header"
+        )
         raise InputError(
             f"{self.sheet.path} has no column {given}, which {option} names. {known}; "
             f"numbers run from 1 to {self.sheet.numbers[-1]}."
@@ -61,6 +64,8 @@ class _Columns:
 
 
 def read_table(whole: Sheet, labelling: Labelling, drop: Sequence[str]) -> Table:
+    if (packed := _packed_column(whole)) is not None:
+        return _unpacked(whole, packed, labelling)
     columns = _below_header(whole)
     sheet, path = columns.sheet, whole.path
     remarks: list[str] = []
@@ -86,13 +91,13 @@ def read_table(whole: Sheet, labelling: Labelling, drop: Sequence[str]) -> Table
     for column in filter(columns.is_text, kept):
         raise InputError(
             f"In {path}, {columns.called(column)} holds text, such as "
-            f"{sheet.column(column)[0]!r}. Give it to `label_column` or to `drop`."
+            f"{shown(sheet.column(column)[:1])!r}. Give it to `label_column` or to `drop`."
         )
 
     values, problems = read_numbers(sheet, kept), {}
     for row in np.flatnonzero(~np.isfinite(values).all(axis=1)).tolist():
         column = kept[int(np.argmin(np.isfinite(values[row])))]
-        cell = repr(sheet.rows[row].cells[column]) if sheet.rows[row].cells[column] else "nothing"
+        cell = repr(shown([text])) if (text := sheet.rows[row].cells[column]) else "nothing"
         problems[row] = f"line {sheet.rows[row].line} has {cell} in {columns.called(column)}"
     first = values[:, 0]
     if len(first) > 20 and not (first % 1).any() and len(np.unique(first)) > 0.9 * len(first):
@@ -110,12 +115,52 @@ def read_table(whole: Sheet, labelling: Labelling, drop: Sequence[str]) -> Table
     return Table(values, labels, names, problems, remarks, headings)
 
 
+def _packed_column(sheet: Sheet) -> int | None:
+    """One whose cells each hold all the pixels of an image, parted by spaces."""
+    words = (cell.strip("[]").split() for cell in sheet.rows[-1].cells)
+    is_packed = (len(some) >= LEAST_PIXELS and all(map(is_number, some)) for some in words)
+    return next((column for column, found in enumerate(is_packed) if found), None)
+
+
+def _unpacked(whole: Sheet, packed: int, labelling: Labelling) -> Table:
+    """The other columns are the labels, and remarks that are not read."""
+    top = next(n for n, row in enumerate(whole.rows) if len(row.cells[packed].split()) > 8)
+    sheet = whole.below(top - 1)
+    columns = _Columns(sheet, whole.rows[top - 1].cells if top else None)
+    others, remarks = [column for column in range(sheet.width) if column != packed], list[str]()
+    name = columns.headed(_NAME_HEADINGS)
+    label = _label_column(columns, others, name, labelling, remarks)
+    label = others[0] if label is None and len(others) == 1 and name != others[0] else label
+    width, problems = len(sheet.rows[-1].cells[packed].strip("[]").split()), {}
+    values = np.full((len(sheet.rows), width), np.nan, np.float32)
+    for number, row in enumerate(sheet.rows):
+        try:
+            values[number] = np.array(row.cells[packed].strip("[]").split(), float).reshape(width)
+        except ValueError:
+            problems[number] = (
+                f"line {row.line} does not have {width} numbers in {columns.called(packed)}"
+            )
+    is_bytes = not problems and (values == values.clip(0, 255).round()).all()
+    labels = None if label is None or labelling.rule else sheet.column(label)
+    return Table(
+        values.astype(np.uint8) if is_bytes else values,
+        None if labels is None else np.array(list(map(label_in_cell, labels)), TEXT),
+        None
+        if name in (None, packed, label)
+        else as_labels(np.array(sheet.column(name or 0), TEXT)),
+        problems,
+        remarks,
+        (),
+        is_pictures=True,
+    )
+
+
 def incomplete(path: Place, problems: dict[int, str]) -> InputError:
-    shown = list(problems.values())[:MOST_LINES_SHOWN] + ["..."] * (
+    listed = list(problems.values())[:MOST_LINES_SHOWN] + ["..."] * (
         len(problems) > MOST_LINES_SHOWN
     )
     return InputError(
-        f"{path} has {counted(len(problems), 'row')} with a number missing: {'; '.join(shown)}. "
+        f"{path} has {counted(len(problems), 'row')} with a number missing: {'; '.join(listed)}. "
         "Nothing was added. Fill them in, or give `skip_bad`."
     )
 

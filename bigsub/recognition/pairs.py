@@ -15,7 +15,8 @@ from bigsub.storage.place import Place
 
 FOLDS = 10
 _LIST = re.compile(r"(?:^|/)(\d+)_test_(same|diff)\.txt$")
-_LFW_HEADER = re.compile(rb"\s*(\d+)(?:[ \t]+(\d+))?[ \t]*\r?\n[^\s,;]+\s+\d+\s+\d+\s")
+#: A name and two numbers, or a name and a number twice.
+_LFW_PAIR = re.compile(r"(\S+) (\d+) (?:(\S*\D\S*) )?(\d+)")
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,13 @@ def read_pairs(path: Place, names: np.ndarray) -> Pairs:
         raise InputError(f"There is no {path}.")
     if path.is_dir() or path.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz")):
         return _found(path, _listed(path), names)
-    with path.open() as file:
-        header = _LFW_HEADER.match(file.read(1000))
-    if header:
-        return _found(path, _numbered(path, int(header[2] or 0)), names)
+    lines = [
+        " ".join(re.findall(r'[^\s,;"]+', line)) for line in as_text(path.read(), path).splitlines()
+    ]
+    last = _LFW_PAIR.fullmatch(next(filter(None, reversed(lines)), ""))
+    # A table of links can look the same, if the images are named by numbers.
+    if last and not last[1].isdigit():
+        return _found(path, _numbered(path, lines), names)
     rows, same = read_links(path, names)
     return Pairs(rows, same, _dealt(same))
 
@@ -62,17 +66,21 @@ def _listed(path: Place) -> list[tuple[str, str, bool, int]]:
     return pairs
 
 
-def _numbered(path: Place, half_fold: int) -> list[tuple[str, str, bool, int]]:
-    """From LFW's pairs.txt: a name and two numbers, or a name and a number twice."""
+def _numbered(path: Place, lines: list[str]) -> list[tuple[str, str, bool, int]]:
+    """From LFW's pairs.txt, or the same as CSV."""
     pairs: list[tuple[str, str, bool, int]] = []
-    for number, line in enumerate(as_text(path.read(), path).strip().splitlines()[1:], 2):
-        if found := re.fullmatch(r"\s*(\S+)\s+(\d+)\s+(?:(\S+)\s+)?(\d+)\s*", line):
+    for number, line in enumerate(lines, 1):
+        if found := _LFW_PAIR.fullmatch(line):
             one, other = f"{found[1]}_{found[2]:0>4}", f"{found[3] or found[1]}_{found[4]:0>4}"
-            fold = len(pairs) // (2 * half_fold) if half_fold else len(pairs) % FOLDS
-            pairs.append((one, other, not found[3], fold))
-        elif line.strip():
+            pairs.append((one, other, not found[3], 0))
+        elif line and pairs:
             raise InputError(f"Line {number} of {path} is not a pair in LFW's format.")
-    return pairs
+    # Each fold has its pairs of one person, and then those of two.
+    same = np.array([pair[2] for pair in pairs])
+    folds = np.cumsum(np.diff(same.astype(int), prepend=same[0]) > 0)
+    sizes = np.bincount(2 * folds + same)
+    folds = folds if len(sizes) > 2 and len(set(sizes)) == 1 and sizes[0] > 1 else _dealt(same)
+    return [(*pair[:3], fold) for pair, fold in zip(pairs, folds.tolist(), strict=True)]
 
 
 def _found(path: Place, pairs: list[tuple[str, str, bool, int]], names: np.ndarray) -> Pairs:

@@ -31,11 +31,13 @@ class Pin:
     row_hashes: tuple[tuple[IdSet, str], ...] = ()
     #: Whether an array's absent chunks count as blank. Format 1 does not say.
     fill_missing: bool | None = None
+    #: The name and the stamp of each shard, up to the last that has any of `ids`.
+    shards: tuple[tuple[str, str], ...] = ()
 
     @property
     def whereabouts(self) -> dict[str, Any]:
         """The fields that change when the same data is moved or copied."""
-        names = "path", "relative_path", "dataset", "labels", "stamp", "family"
+        names = "path", "relative_path", "dataset", "labels", "stamp", "family", "shards"
         return {name: getattr(self, name) for name in names}
 
     def overlaps(self, other: Pin) -> bool:

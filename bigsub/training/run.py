@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from bigsub.data.arrays.shards import matching
 from bigsub.data.opening import open_data
 from bigsub.data.store import open_store
 from bigsub.errors import BigsubError, ConflictError, DamagedError, InputError
@@ -104,7 +105,7 @@ def run(job: Location, *, progress: Progress = silent) -> Ran:
 
 def _check(job: JobFile, file: Location) -> None:
     for name in filter(None, [*job.sources, job.fit.constraints, job.ingest.align]):
-        if not place(name).exists():
+        if not matching(place(name)):
             raise InputError(f"There is no {name}. Paths in a job file start from its own folder.")
     if job.report and not job.report.lower().endswith((".html", ".htm")):
         raise InputError("The name of the report must end in .html.")

@@ -214,8 +214,8 @@ class Trainer:
                 else f"{folder} was fitted on {head.pin.path}, and {self.data.path} is other data"
             )
             raise InputError(
-                f"{problem}. A model can only take rows that are added to its own data: "
-                "give a new folder for a new model."
+                f"{problem}.{self.data.change_since(head.pin)} A model can only take rows that are "
+                "added to its own data: give a new folder for a new model."
             )
         if chosen_by_user and (head.pin.ids & self.data.all_ids) - self.data.rows.ids:
             raise InputError(

@@ -289,7 +289,8 @@ def test_tiffs_of_32_bits_or_many_pages(cli):
     Image.fromarray(IMAGES[0]).save(
         "b.tif", save_all=True, append_images=[Image.fromarray(IMAGES[1])]
     )
-    assert "several pages" in cli.error("ingest", "b.tif", "store")
+    cli("ingest", "b.tif", "store")
+    assert_array_equal(stored()[0], IMAGES[[0, 0, 1]])
 
 
 def test_a_later_table_is_matched_by_its_headings(cli):

@@ -76,15 +76,20 @@ class ArrayData(Dataset):
 
     @property
     def slab_bytes(self) -> int:
+        if hasattr(self.array, "stream"):
+            return 6 * max(SLAB_BYTES, self.format.row_bytes)
         return 3 * self._slab_rows * self.format.row_bytes
 
     @property
     def is_portable(self) -> bool:
-        return self._is_graph or isinstance(self._source, NpyArray | Hdf5Array | ZarrArray)
+        is_file = isinstance(self._source, NpyArray | Hdf5Array | ZarrArray)
+        return self._is_graph or is_file or hasattr(self._source, "is_portable")
 
     @property
     def location(self) -> str | None:
-        if isinstance(source := self._source, NpyArray | Hdf5Array):
+        if isinstance(source := self._source, NpyArray | Hdf5Array) or hasattr(
+            source, "is_portable"
+        ):
             return str(source.path)
         return source.where if isinstance(source, ZarrArray) and "://" not in source.where else None
 
@@ -128,6 +133,9 @@ class ArrayData(Dataset):
 
     def slabs(self) -> Iterator[np.ndarray]:
         self.check_whole()
+        if hasattr(self.array, "stream"):
+            yield from self.array.stream(self.ids)
+            return
         # A slab is read from its first wanted row to its last, and must not span a hole.
         stretches = (
             self.ids & IdSet((span,)) for span in (IdSet.span(0, self.ids.stop) - self.holes).ranges
@@ -157,13 +165,15 @@ class ArrayData(Dataset):
     def names(self) -> np.ndarray:
         if self.name_values is not None:
             return self.name_values
+        if hasattr(self.array, "stream") and hasattr(self.array, "names"):
+            return self.array.names(self.ids)
         return np.array([f"{self.title}:{row}" for row in self.ids.array().tolist()], TEXT)
 
     def sample(self) -> IdSet:
         """Windows of rows from the first to the last: all of them, up to 32 MiB."""
         rows = max(WINDOW_BYTES // self.format.row_bytes, 1)
         # A window costs its whole slab, so large chunks get few.
-        windows = max(SAMPLE_WINDOWS * SLAB_BYTES * 3 // self.slab_bytes, 2)
+        windows = max(SAMPLE_WINDOWS * SLAB_BYTES // (self._slab_rows * self.format.row_bytes), 2)
         starts = np.linspace(self.ids.start, max(self.ids.stop - rows, 0), windows).astype(int)
         return IdSet.joining((start, start + rows) for start in starts) & self.ids
 
@@ -179,7 +189,9 @@ class ArrayData(Dataset):
 
     @property
     def _is_graph(self) -> bool:
-        return "dask.array" in sys.modules and hasattr(self.array, "__dask_graph__")
+        return (dask := sys.modules.get("dask.array")) is not None and isinstance(
+            self.array, dask.Array
+        )
 
     @property
     def _slab_rows(self) -> int:

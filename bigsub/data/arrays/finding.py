@@ -8,9 +8,10 @@ import numpy as np
 
 from bigsub.data.arrays.arranged import Arrangement, permuted, reshaped
 from bigsub.data.arrays.array_data import ArrayData
-from bigsub.data.arrays.formats import NpzArray, Sparse, arrays_in
+from bigsub.data.arrays.formats import TIFF_SUFFIXES, NpzArray, Sparse, arrays_in
 from bigsub.data.arrays.lazy import ZarrArray
 from bigsub.data.arrays.orientation import image_axis, named_axes
+from bigsub.data.arrays.parquet import PARQUET_SUFFIXES, open_parquet_rows
 from bigsub.data.labels import LABEL_HEADINGS, PATH_RULES, Labelling, row_labels
 from bigsub.data.sheets import plain
 from bigsub.errors import InputError, NoImagesError
@@ -28,6 +29,8 @@ def open_array_file(
     path: Place, given: Arrangement, labelling: Labelling
 ) -> tuple[ArrayData, list[str]]:
     """The images, and what the user should know of how they were read."""
+    if path.suffix.lower() in PARQUET_SUFFIXES:
+        return _parquet_rows(path, given, labelling)
     arrays, is_matlab = arrays_in(path, fill=given.fill_missing), path.suffix.lower() == ".mat"
     name = _images_among(arrays, given.dataset, path)
     title, group = f"{path.name}/{name}" if name else path.name, name.rpartition("/")[0]
@@ -37,8 +40,10 @@ def open_array_file(
             f"{title} is packed with a scale_factor or an add_offset, so its numbers are not its "
             "values. Save it without them."
         )
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        given = replace(given, axis=0)
     array = permuted(arrays[name], axes := _axes(arrays[name], title, others, given, is_matlab))
-    if math.prod(array.shape[1:]) > 3 * MAX_PIXELS:
+    if math.prod(array.shape[1:]) > 3 * MAX_PIXELS and not hasattr(array, "nnz"):
         raise InputError(f"The images of {title} are {_size(array)}. The limit is 1024x1024.")
     data, remarks = shaped(array, title, given, is_matlab)
     if axes[0] and given.axis is None and not (is_matlab and len(axes) > 2):
@@ -51,6 +56,16 @@ def open_array_file(
     labels, holes = _as_far_as_there(others[chosen])
     labels = row_labels(labels, len(data), f"{chosen} in {path}")
     return replace(data, label_values=labels, holes=data.holes | holes), remarks
+
+
+def _parquet_rows(
+    path: Place, given: Arrangement, labelling: Labelling
+) -> tuple[ArrayData, list[str]]:
+    rows = open_parquet_rows(path, given, labelling)
+    data, remarks = shaped(rows.array, rows.title, given, is_matlab=False)
+    stored = rows.format if rows.format.headings and not given.shape else data.format
+    labels = None if labelling.rule == "none" else rows.label_values
+    return replace(data, format=stored, label_values=labels, name_values=rows.name_values), remarks
 
 
 def shaped(
@@ -108,6 +123,9 @@ def _images_among(arrays: dict[str, Any], dataset: str | None, path: Place) -> s
     if dataset is None and len(arrays) > 1:
         # A single row or column is labels, also where the images are of a kind that is not read.
         names = [name for name in names if max(arrays[name].shape) < math.prod(arrays[name].shape)]
+    if len(names) > 1:
+        # One-hot labels have two axes too.
+        names = [name for name in names if name.lower() not in _LABEL_NAMES] or names
     if len(names) > 1:
         # Beside dense rows, a sparse matrix is the graph of their neighbours.
         names = [name for name in names if not isinstance(arrays[name], Sparse)] or names

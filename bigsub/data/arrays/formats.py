@@ -14,19 +14,22 @@ import numpy as np
 
 from bigsub.data.arrays.arranged import permuted
 from bigsub.data.arrays.lazy import Hdf5Array, NpyArray, ZarrArray, npy_header
+from bigsub.data.arrays.parquet import PARQUET_SUFFIXES
+from bigsub.data.arrays.tiff import TiffArray, has_pages
 from bigsub.data.files import check_expansion, open_hdf5, reading
 from bigsub.storage.place import Place
 
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
-#: Formats that can only be read from start to end, and so are ingested and not read in place.
-SEQUENTIAL_SUFFIXES = (".npz", ".mat")
-ARRAY_SUFFIXES = (".npy", *_HDF5_SUFFIXES, *SEQUENTIAL_SUFFIXES)
+TIFF_SUFFIXES = (".tif", ".tiff")
+ARRAY_SUFFIXES = (".npy", ".npz", ".mat", *_HDF5_SUFFIXES, *PARQUET_SUFFIXES)
 
 
 def is_array_file(path: Place) -> bool:
     if path.is_dir():
         return any((path / mark).is_file() for mark in _ZARR_MARKS)
+    if path.suffix.lower() in TIFF_SUFFIXES and path.is_file():
+        return has_pages(path)
     return path.suffix.lower() in ARRAY_SUFFIXES
 
 
@@ -37,6 +40,8 @@ def arrays_in(path: Place, *, fill: bool) -> dict[str, Any]:
             return _zarr_arrays(path, fill)
         if (suffix := path.suffix.lower()) == ".npy":
             return {"": NpyArray.open(path)}
+        if suffix in TIFF_SUFFIXES:
+            return {"": TiffArray.open(path)}
         if suffix == ".npz":
             return _npz_arrays(path)
         return _matlab_arrays(path, fill) if suffix == ".mat" else _hdf5_arrays(path, fill)
@@ -102,6 +107,8 @@ def _sparse_from_hdf5(group: Any) -> Sparse:
 
 
 def _from_hdf5(array: Hdf5Array | Sparse) -> Any:
+    import h5py
+
     if isinstance(array, Sparse):
         return array
     if array.dtype != object:
@@ -109,13 +116,18 @@ def _from_hdf5(array: Hdf5Array | Sparse) -> Any:
     with open_hdf5(array.path) as file:
         cells = [file[reference] for reference in file[array.name][...].ravel()]
         is_text = all(cell.attrs.get("MATLAB_class") == b"char" for cell in cells)
+        if not is_text and all(isinstance(cell, h5py.Dataset) for cell in cells):
+            return _plain(np.fromiter((cell[...].T for cell in cells), object, len(cells)))
         return np.array([cell[...].tobytes().decode("utf-16-le") for cell in cells if is_text])
 
 
 def _plain(array: np.ndarray) -> np.ndarray:
-    """Cells of text, and MATLAB's padded rows of characters, as plain text."""
+    """Cells of text, and padded rows of characters, as plain text. Cells of images, as a stack."""
     if array.dtype == object and all(np.size(cell) == 1 for cell in array.flat):
         array = np.array([np.ravel(cell)[0] for cell in array.flat])
+    elif array.dtype == object and len(shapes := {np.shape(cell) for cell in array.flat}) == 1:
+        is_picture = min(shapes.pop()[:2], default=0) > 1
+        array = np.stack(array.ravel("F").tolist(), axis=-1) if is_picture else array
     return np.strings.rstrip(array) if array.dtype.kind == "U" else array
 
 
@@ -123,6 +135,8 @@ def _npz_arrays(path: Place) -> dict[str, Any]:
     arrays: dict[str, Any] = {}
     with path.open() as file, zipfile.ZipFile(file) as archive:
         check_expansion(path, path.size(), sum(m.file_size for m in archive.infolist()))
+        if {"format.npy", "shape.npy", "data.npy"} <= set(archive.namelist()):
+            return {"": _sparse_from_npz(path)}
         for name in (name for name in archive.namelist() if name.endswith(".npy")):
             with archive.open(name) as member:
                 shape, by_columns, dtype = npy_header(member)
@@ -133,6 +147,17 @@ def _npz_arrays(path: Place) -> dict[str, Any]:
             elif shape:
                 arrays[name[:-4]] = array
     return arrays
+
+
+def _sparse_from_npz(path: Place) -> Any:
+    """As SciPy saves it. It is read whole."""
+    from scipy.sparse import csr_array, load_npz
+
+    with path.open() as file:
+        matrix = load_npz(file)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()
+    return csr_array(matrix)
 
 
 @dataclass(frozen=True)
@@ -167,6 +192,7 @@ class NpzArray:
     dtype: np.dtype
     offset: int
     _lock: threading.Lock = field(default_factory=threading.Lock)
+    is_portable = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NpzArray, (self.path, self.member, self.shape, self.dtype, self.offset)

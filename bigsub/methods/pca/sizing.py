@@ -142,7 +142,10 @@ def _merged_run_rows(summarizer: Summarizer, data: Dataset, runs: Runs, longest:
     count = math.ceil(n / max(least, min(math.ceil(n / count), longest)))
     # An even number of equal runs leaves no core of a small machine idle.
     even = math.ceil(n / (count + count % 2 if count > 1 else 1))
-    step = 1 if runs.summed else runs.block_rows
+    # A chunk that two runs share is decoded by both.
+    step = (
+        (data.chunk_rows if 2 * data.chunk_rows <= even else 1) if runs.summed else runs.block_rows
+    )
     return step * math.ceil(even / step)
 
 
