@@ -11,7 +11,7 @@ from pathlib import Path
 from pipelines.benchmarks.harness import Options
 
 SUITES = ["pca", "kpca", "lda", "grid", "scale", "search", "ingest", "upkeep", "survey", "targets"]
-SUITES += ["tasks", "simulation", "certificate"]
+SUITES += ["tasks", "simulation", "certificate", "shards", "packs", "imputing"]
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="for survey, which draw")
     parser.add_argument("--only", default="", help="for survey and targets, words of a work's name")
     parser.add_argument(
-        "--scale", type=float, default=1, help="for those and simulation, a factor on sizes"
+        "--scale", type=float, default=1, help="for synthetic inputs, a factor on sizes"
     )
     options = parser.parse_args()
     baseline = options.baseline and options.baseline.resolve()

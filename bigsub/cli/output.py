@@ -32,7 +32,7 @@ def draw(json: bool, **given: Any) -> None:
 
 @command
 @options.store_or_model
-@argument("out", help=".h5 or .npz; for a store also .zarr or .csv.")
+@argument("out", help=".h5 or .npz; .onnx for a model; .zarr, .parquet or .csv for a store.")
 @options.version
 @options.overwrite
 @options.json
@@ -72,7 +72,9 @@ def reported(result: Reported) -> Iterator[str]:
 @command
 @options.model
 @options.data
-@argument("out", help="A .zarr, .h5, .npy, .npz or .csv file.")
+@argument("out", help="A .zarr, .h5, .npy, .npz, .parquet or .csv file.")
+@option("-k", "--components", "n_components", type=int, metavar="N", help="Only the first N.")
+@options.flag("--normalize", help="Scale each image's features to a length of 1.")
 @options.version
 @options.overwrite
 @options.describing("data")

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 GATE_FAILED = 3
 
 
+def number(text: str) -> float:
+    return float(text) if "." in text else int(text)
+
+
 @command
 @argument("directory", metavar="[DIR]", default="bigsub-demo", help="Where to write.")
 @options.compute
@@ -37,7 +41,18 @@ def demo(directory: str, compute: bigsub.Compute, json: bool) -> None:
 @options.data
 @options.model
 @option("--method", metavar="NAME", help="pca (the default), kpca, fisher, icdca or ccipca.")
-@option("-k", "--components", "n_components", type=int, metavar="N", help="By default, 100.")
+@option(
+    "-k",
+    "--components",
+    "n_components",
+    type=number,
+    metavar="N|FRACTION",
+    help="By default, 100. For pca, 0.95 means 95% of the variance.",
+)
+@option("--whiten", is_flag=True, default=None, help="Give each feature a variance of 1.")
+@option("--standardize", is_flag=True, default=None, help="Give each column a variance of 1.")
+@option("--weights", metavar="NAME|FILE", help="How many times each image counts.")
+@option("--missing", metavar="error|impute", help="Refuse NaN, or fill it in from the subspace.")
 @option(
     "--center",
     metavar="running|fixed|none",

@@ -78,6 +78,10 @@ class Dataset(ABC):
     def labels(self) -> np.ndarray:
         return np.full(len(self), UNLABELLED, TEXT)
 
+    def weights(self) -> np.ndarray | None:
+        """How many times each row counts, if not once."""
+        return None
+
     def names(self) -> np.ndarray:
         return np.array([f"row {row}" for row in self.ids.array().tolist()], TEXT)
 

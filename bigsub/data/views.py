@@ -57,6 +57,9 @@ class View(Dataset):
     def labels(self) -> np.ndarray:
         return self.inner.labels()
 
+    def weights(self) -> np.ndarray | None:
+        return self.inner.weights()
+
     def names(self) -> np.ndarray:
         return self.inner.names()
 

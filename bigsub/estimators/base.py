@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import threading
 import warnings
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bigsub.data.arrays.array_data import ArrayData
@@ -22,12 +24,14 @@ from bigsub.data.links import Links
 from bigsub.data.retained import Copy
 from bigsub.data.store import Store
 from bigsub.data.views import Renumbered
+from bigsub.data.weights import Weighted
 from bigsub.errors import InputError, check_count
 from bigsub.estimators.fitted import FittedState
 from bigsub.estimators.inputs import as_dataset, is_plain
+from bigsub.estimators.lazy import lazily
 from bigsub.execution.compute import ambient_runner
 from bigsub.messages import note
-from bigsub.methods.features import project
+from bigsub.methods.features import project, unit_length
 from bigsub.methods.method import Method, settings_of, storable
 from bigsub.methods.projection import Projection
 from bigsub.storage.dependents import record_learner
@@ -58,9 +62,11 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     #: Whether `partial_fit` may hold small batches back, and learn them together.
     _gathers_batches = False
     _fitted_state: FittedState | None = None
-    n_components: int | None = None
+    n_components: Any = None
     tolerance: float | None = None
     refine: int = 0
+    # These are choices of the caller, and not data that a pipeline could route.
+    __metadata_request__transform: ClassVar = {"normalize": UNUSED, "lazy": UNUSED}
 
     n_components_ = fitted_attribute(lambda fitted: fitted.projection.n_components)
     _n_features_out = n_components_
@@ -86,10 +92,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self : object
             This estimator.
         """
-        if is_stream(X):
-            return self._fit_stream(X)
-        self._learn(X, self._new_rows(X, None), None)
-        return self._warn_if_short()
+        return self._fit_anew(X)._warn_if_short()
 
     def partial_fit(self, X: Any, y: Any = None, check_input: bool = True) -> Self:
         """Add `X` to what the model has learnt. A call that fails leaves the model unchanged.
@@ -113,7 +116,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """
         return self._learn(X, self._new_rows(X, self._fitted_state), self._fitted_state)
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any, *, normalize: bool = False, lazy: bool = False) -> Any:
         """Compute the features of `X`.
 
         Parameters
@@ -121,13 +124,40 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
             The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
             read in blocks. NaN, infinity and masked values are errors.
+        normalize : bool, default=False
+            Whether to scale each row's features to a length of 1.
+        lazy : bool, default=False
+            Whether to return a Dask array, and read nothing yet.
 
         Returns
         -------
-        features : ndarray of shape (n_samples, n_components_)
-            The features, in memory. They are float32 if `X` is, and otherwise float64.
+        features : ndarray or Dask array of shape (n_samples, n_components_)
+            The features. They are float32 if `X` is, and otherwise float64.
         """
-        return self._features(X)
+        if not lazy:
+            return unit_length(self._features(X)) if normalize else self._features(X)
+        data, projection = self._known_rows(X), self._projection().given(self._fitted().retained)
+        like: np.ndarray = np.empty(
+            (0, projection.n_components), _feature_type(np.dtype(data.format.dtype))
+        )
+        return lazily(projection, data, like, normalize=normalize)
+
+    def truncated(self, n_components: int) -> Self:
+        """Copy the model with only its first components, without fitting it again.
+
+        Parameters
+        ----------
+        n_components : int
+            How many to keep, from 1 to `n_components_`.
+
+        Returns
+        -------
+        model : object
+            A fitted estimator of the same class. This one is not changed.
+        """
+        check_count("n_components", n_components, most=self.n_components_)
+        other: Self = copy.copy(self).set_params(n_components=n_components)
+        return other._restore(self._fitted().truncated(n_components), {})
 
     def save(self, path: Location) -> None:
         """Write the model to a folder, from which `bigsub.load` and the commands can read it.
@@ -183,7 +213,10 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_count("batch_size", settings.get("block_size"))
         check_count("refine", self.refine, least=0)
         if self._counts_components and self.n_components is None:
-            most = min(len(data), data.format.n_features)
+            count = (
+                len(data) if (weights := data.weights()) is None else int(np.ceil(weights).sum())
+            )
+            most = min(max(count, 1), data.format.n_features)
             settings["n_components"] = earlier.n_components if earlier else most
         for name, value in settings.items() if earlier else ():
             if name not in CHANGEABLE and value != (before := getattr(earlier, name)):
@@ -260,11 +293,13 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 features[done : (done := done + len(run.values))] = run.values
         return features
 
-    def _new_rows(self, X: Any, earlier: FittedState | None) -> Dataset:
+    def _new_rows(self, X: Any, earlier: FittedState | None, weights: Any = None) -> Dataset:
+        data: Dataset
         if earlier:
-            return Renumbered.of(self._known_rows(X), earlier.ids.stop)
-        data = as_dataset(X, self)
-        return data.with_scale() if isinstance(data, ArrayData) else data
+            data = Renumbered.of(self._known_rows(X), earlier.ids.stop)
+        elif isinstance(data := as_dataset(X, self), ArrayData):
+            data = data.with_scale()
+        return data if weights is None else Weighted.of(data, weights)
 
     def _learn(
         self, X: Any, new: Dataset, earlier: FittedState | None, links: Links | None = None
@@ -279,11 +314,19 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             return self._restore(fitted, {})
         # A block size asks for the paper's update, block by block. A tolerance can fail a call.
         gathers = self._gathers_batches and not (getattr(self, "batch_size", 0) or self.tolerance)
+        gathers = gathers and new.weights() is None and getattr(self, "missing", "") != "impute"
         is_in_memory = len(new) and not new.is_portable and not hasattr(X, "nnz")
         if gathers and is_in_memory and method == earlier.method and links is None and not pin:
             return self._restore(earlier.with_rows_waiting(new), {})
         fitted = earlier.with_rows(method, new, links)
         return self._restore(fitted.changed(origins=(*fitted.pins, pin)) if pin else fitted, {})
+
+    def _fit_anew(self, X: Any, weights: Any = None) -> Self:
+        if not is_stream(X):
+            return self._learn(X, self._new_rows(X, None, weights), None)
+        if weights is not None:
+            raise InputError("For batches with weights, call partial_fit on each.")
+        return self._fit_stream(X)
 
     def _fit_stream(self, batches: Iterable[Any]) -> Self:
         if self.refine:
@@ -296,13 +339,13 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             trial.partial_fit(rows, None if labels is None else as_array(labels))
         if trial._fitted_state is None:
             raise InputError("X gave no batches. An iterator can be gone through only once.")
-        trial._warn_if_short()._projection()
+        trial._projection()
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(trial))
         return self
 
     def _warn_if_short(self) -> Self:
-        if self.n_components is not None and (rank := self._projection().rank) < self.n_components:
+        if (self.n_components or 0) >= 1 and (rank := self._projection().rank) < self.n_components:
             message = f"The data has only {rank} components, not {self.n_components}."
             warnings.warn(message, stacklevel=3)
         return self

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class FittedState:
     origins: tuple[Pin, ...] = ()
     #: Copies of small batches, which are learnt far faster together than one by one.
     waiting: tuple[Dataset, ...] = ()
+    #: For a kernel model, what maps features back to rows, once that has been asked for.
+    inverse: Any = field(default=None, init=False)
 
     @classmethod
     def of(
@@ -74,6 +76,11 @@ class FittedState:
         assert not self.waiting
         with ambient_runner(None, (len(self.ids), self.format.n_features)) as runner:
             return self.method.finish(self.state, FitContext(self.retained, runner), self.previous)
+
+    def truncated(self, k: int) -> FittedState:
+        fewer = replace(self, method=replace(cast(Any, self.method), n_components=k))
+        fewer.projection = self.projection.truncated(k)
+        return fewer
 
     def changed(self, **changes: Any) -> FittedState:
         """With a state that no longer follows from one store."""

@@ -3,12 +3,17 @@
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn.utils.validation import check_array
 
+from bigsub.data.dataset import unmasked
 from bigsub.estimators.base import Incremental, fitted_attribute
 from bigsub.estimators.fitted import FittedState
 from bigsub.linalg.eigenspace import Center
+from bigsub.methods.kpca.kernel_faces import KernelFaces
 from bigsub.methods.kpca.method import KernelPca
 from bigsub.methods.method import Method
+
+INVERSE_ROWS, INVERSE_RANK = 2048, 512
 
 
 def _eigenvectors(fitted: FittedState) -> np.ndarray:
@@ -16,6 +21,25 @@ def _eigenvectors(fitted: FittedState) -> np.ndarray:
     if model.landmarks:
         raise AttributeError("Only the exact form has eigenvectors_.")
     return model.coefficients[:-1].T * np.sqrt(model.eigenvalues)
+
+
+def _inverse(model: KernelFaces) -> Any:
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.linear_model import RidgeCV
+    from sklearn.pipeline import make_pipeline
+
+    rows = (
+        model.landmarks.unmoved()
+        if model.landmarks
+        else model.training.sampled(INVERSE_ROWS).read()
+    )
+    features = model.apply(rows).astype(np.float64)
+    # So wide a kernel is nearly linear, and bends only where the rows call for it.
+    gamma = 0.1 / (float(features.var(axis=0).sum()) or 1)
+    smooth = Nystroem(gamma=gamma, n_components=min(len(rows), INVERSE_RANK), random_state=0)
+    return make_pipeline(smooth, RidgeCV(np.geomspace(1e-6, 1, 5))).fit(
+        features, rows.astype(float)
+    )
 
 
 class IncrementalKernelPCA(Incremental):
@@ -134,6 +158,27 @@ class IncrementalKernelPCA(Incremental):
         self.half_life = half_life
         self.tolerance = tolerance
         self.refine = refine
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Estimate the rows that have these features.
+
+        No row need have them exactly. The first call learns a ridge regression from features to
+        rows, on the landmarks or on up to 2,048 of the training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components_)
+            Features, as `transform` returns them.
+
+        Returns
+        -------
+        rows : ndarray of shape (n_samples, n_features)
+            The estimated rows. They are flat, even if the model was fitted on images.
+        """
+        fitted, features = self._fitted(), check_array(unmasked(X), dtype=[np.float64, np.float32])
+        fitted.inverse = fitted.inverse or _inverse(fitted.projection.given(fitted.retained))
+        rows = fitted.inverse.predict(features.astype(float)).reshape(len(features), -1)
+        return np.asarray(rows, features.dtype)
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | ({"landmarks": "none"} if self.landmarks is None else {})

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast
 
 import numpy as np
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array
 
 from bigsub.data.dataset import unmasked
@@ -26,6 +27,11 @@ def _space(fitted: FittedState) -> Eigenspace:
     return _pca(fitted).space(fitted.state)
 
 
+def _column_variances(fitted: FittedState) -> np.ndarray:
+    space, scale = _space(fitted), fitted.projection.scale
+    return space.column_scatter / space.weight * (1 if scale is None else scale**2)
+
+
 def _noise_variance(fitted: FittedState) -> float:
     model = fitted.projection
     others = min(fitted.count, len(model.mean)) - model.n_components
@@ -33,7 +39,7 @@ def _noise_variance(fitted: FittedState) -> float:
 
 
 def _block_rows(fitted: FittedState) -> int:
-    return usual_block_rows(_pca(fitted).summarizer(fitted.format.n_features), fitted.format)
+    return usual_block_rows(_pca(fitted).summarizer_of(fitted.state), fitted.format)
 
 
 class IncrementalPCA(Incremental):
@@ -44,9 +50,10 @@ class IncrementalPCA(Incremental):
 
     Parameters
     ----------
-    n_components : int, default=None
+    n_components : int or float, default=None
         The number of components. By default, it is the number of rows or of columns in the first
-        call, whichever is smaller.
+        call, whichever is smaller. A fraction such as 0.95 gives as many as hold that share of the
+        variance.
     whiten : bool, default=False
         Whether `transform` scales each feature to unit variance.
     copy : bool, default=True
@@ -69,6 +76,13 @@ class IncrementalPCA(Incremental):
     refine : int, default=0
         The number of extra passes over `X`, for accuracy and a much tighter certificate. It applies
         to `fit`, and to the first call to `partial_fit`.
+    standardize : bool, default=False
+        Whether to divide each column by its standard deviation, as `StandardScaler` does. The
+        components, variances and certificate are then those of the rows divided by `scale_`.
+    missing : {"error", "impute"}, default="error"
+        With "impute", NaN and masked values are filled in from the subspace, in `fit` and in
+        `transform`. The certificate is then for the completed rows.
+
 
 
     Attributes
@@ -85,6 +99,8 @@ class IncrementalPCA(Incremental):
         The mean that `transform` subtracts.
     var_ : ndarray of shape (n_features,)
         The variance of each column about `mean_`.
+    scale_ : ndarray of shape (n_features,) or None
+        What `standardize` divides each column by.
     noise_variance_ : float
         The average variance in the directions that the components leave out.
     error_bound_ : ErrorBound
@@ -116,21 +132,22 @@ class IncrementalPCA(Incremental):
 
     _method, _counts_components, _gathers_batches = Pca, True, True
 
-    components_ = fitted_attribute(lambda fitted: fitted.projection.components)
+    components_ = fitted_attribute(lambda fitted: fitted.projection.orthonormal())
     mean_ = fitted_attribute(lambda fitted: fitted.projection.mean)
     explained_variance_ = fitted_attribute(lambda fitted: fitted.projection.variances)
     explained_variance_ratio_ = fitted_attribute(lambda fitted: fitted.projection.variance_shares)
     singular_values_ = fitted_attribute(
         lambda fitted: np.sqrt(fitted.projection.variances * _space(fitted).degrees_of_freedom)
     )
-    var_ = fitted_attribute(lambda fitted: _space(fitted).column_scatter / _space(fitted).weight)
+    var_ = fitted_attribute(_column_variances)
+    scale_ = fitted_attribute(lambda fitted: fitted.projection.scale)
     noise_variance_ = fitted_attribute(_noise_variance)
     batch_size_ = fitted_attribute(_block_rows)
     error_bound_ = fitted_attribute(lambda fitted: fitted.projection.bound)
 
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: float | None = None,
         *,
         whiten: bool = False,
         copy: bool = True,
@@ -140,6 +157,8 @@ class IncrementalPCA(Incremental):
         half_life: float | None = None,
         tolerance: float | None = None,
         refine: int = 0,
+        standardize: bool = False,
+        missing: Literal["error", "impute"] = "error",
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
@@ -150,6 +169,56 @@ class IncrementalPCA(Incremental):
         self.half_life = half_life
         self.tolerance = tolerance
         self.refine = refine
+        self.standardize = standardize
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from `X`, and discard anything that was learnt before.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks. It may also be an iterable of batches, such as a PyTorch `DataLoader`,
+            which is read once.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. A weight of 2 equals the row given twice.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
+        return self._fit_anew(X, sample_weight)._warn_if_short()
+
+    def partial_fit(
+        self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
+    ) -> Self:
+        """Add `X` to what the model has learnt. A call that fails leaves the model unchanged.
+
+        Only `batch_size`, `tolerance` and `whiten` may change between calls.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, height, width), or Store
+            The images, or any other rows of numbers. NumPy, sparse, Dask, Zarr and h5py arrays are
+            read in blocks.
+        y : None
+            Ignored.
+        check_input : bool, default=True
+            Ignored. The input is always checked.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. A weight of 2 equals the row given twice.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
+        earlier = self._fitted_state
+        return self._learn(X, self._new_rows(X, earlier, sample_weight), earlier)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Rebuild rows from their features.
@@ -167,7 +236,7 @@ class IncrementalPCA(Incremental):
         features = check_array(unmasked(X), dtype=[np.float64, np.float32])
         if self.whiten:
             features = features * np.sqrt(self.explained_variance_)
-        return features @ self.components_ + self.mean_
+        return features @ self._projection().patterns() + self.mean_
 
     def merge(self, other: IncrementalPCA) -> Self:
         """Add what another model has learnt, as if its rows had followed this model's.
@@ -217,13 +286,20 @@ class IncrementalPCA(Incremental):
         """
         return np.linalg.pinv(self.get_covariance(), hermitian=True)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "impute"
+        return tags
+
     def _member(self, title: str) -> Member:
         fitted, names = self._fitted(), tuple(getattr(self, "feature_names_in_", ()))
         stored = replace(fitted.format, headings=fitted.format.headings or names)
         return Member(title, _pca(fitted), _space(fitted), stored)
 
     def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"whiten": bool(self.whiten)}
+        return super()._settings() | {
+            name: bool(getattr(self, name)) for name in ("whiten", "standardize")
+        }
 
     def _saved_method(self) -> Pca:
         return replace(_pca(self._fitted()), whiten=bool(self.whiten))

@@ -110,19 +110,28 @@ def grain_of(dtype: np.dtype) -> float:
     return EPS32 if is_narrow(dtype) and dtype.kind == "f" else EPS64
 
 
-def absorb(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Eigenspace:
-    """`space` with the finite rows of `block` added.
+def absorb(
+    space: Eigenspace, block: np.ndarray, recipe: Recipe, counts: np.ndarray | None = None
+) -> Eigenspace:
+    """`space` with the finite rows of `block` added, each as many times as `counts` says.
 
     Unless the centring is "running", the rows are taken about `space.mean`, which stays.
     """
     rows = len(block)
     space = decomposed(space).scaled(float(recipe.decay(rows)))
-    weights = recipe.decay(np.arange(rows)[::-1])
-    weight = float(weights.sum())
+    weights = own = recipe.decay(np.arange(rows)[::-1])
+    if counts is not None:
+        if not (counted := weights * counts > 0).any():
+            return replace(space, count=space.count + rows)
+        # A row that counts twice is two rows, and one that counts for less is one lighter row.
+        block, weights, own = (
+            a[counted] for a in (block, weights * counts, own * counts.clip(0, 1))
+        )
+    weight, is_even = float(weights.sum()), counts is None and not recipe.half_life
     mean = origin = space.mean
-    new_rank = rows
+    new_rank = len(block)
     if recipe.center == "running":
-        block_mean = _mean(block, weights if recipe.half_life else None)
+        block_mean = _mean(block, None if is_even else weights)
         share = weight / (space.weight + weight)
         mean = space.mean + share * (block_mean - space.mean) if space.weight else block_mean
         # About this point the block's scatter is its own plus what the move of the mean adds,
@@ -136,7 +145,7 @@ def absorb(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Eigenspace:
     result = update(
         space.basis,
         space.eigenvalues,
-        [Rows(block, origin, np.sqrt(weights) if recipe.half_life else None)],
+        [Rows(block, origin, None if is_even else np.sqrt(weights))],
         keep=recipe.keep,
         new_rank=new_rank,
         single=narrow and cuts,
@@ -147,7 +156,7 @@ def absorb(space: Eigenspace, block: np.ndarray, recipe: Recipe) -> Eigenspace:
         column_scatter=result.column_squares,
         count=rows,
         weight=weight,
-        weight_squares=float(weights @ weights),
+        weight_squares=float(weights @ own),
         grain=grain_of(block.dtype),
     )
     return joined(space, added, mean, result)
@@ -160,6 +169,11 @@ def merge(older: Eigenspace, newer: Eigenspace, recipe: Recipe) -> Eigenspace:
     """
     if not older.count or not newer.count:
         return older if older.count else newer
+    if not older.weight or not newer.weight:
+        weighty = (
+            newer if newer.weight else decomposed(older).scaled(float(recipe.decay(newer.count)))
+        )
+        return replace(weighty, count=older.count + newer.count)
     if not _share_a_scale(older, newer):
         # Squared into one scatter, they would lose their small components.
         older, newer = decomposed(older), decomposed(newer)
@@ -219,6 +233,31 @@ def decomposed(space: Eigenspace, most: int | None = None) -> Eigenspace:
         rounding=space.rounding + noise,
         scatter=None,
     )
+
+
+def rescaled(space: Eigenspace, factors: np.ndarray) -> Eigenspace:
+    """The eigenspace of the rows with each column multiplied by its factor."""
+    if not space.count or np.all(factors == 1):
+        return space
+    most = float(factors[space.column_scatter > 0].max(initial=0))
+    later = replace(
+        space,
+        mean=space.mean * factors,
+        column_scatter=space.column_scatter * factors**2,
+        scatter=None if space.scatter is None else space.scatter * factors * factors[:, None],
+        dropped=space.dropped * most**2,
+        rounding=space.rounding * most**2,
+        blur=space.blur * most,
+        shield=None,
+    )
+    if not (rank := len(rows := space.basis * factors)):
+        return later
+    narrow = space.basis.dtype == np.float32
+    found = update(
+        rows[:0], np.empty(0), [Rows(rows)], keep=rank, new_rank=rank, single=False, narrow=narrow
+    )
+    rounding = later.rounding + found.rounding
+    return replace(later, basis=found.basis, eigenvalues=found.eigenvalues, rounding=rounding)
 
 
 def _mean(block: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -76,14 +76,20 @@ class Sketch:
         return replace(self, cross=cross, count=self.count + later.count, **totals)
 
 
-def sketch(directions: Directions, mean: np.ndarray, block: Any, recipe: Recipe) -> Sketch:
-    """The block may be a sparse matrix, if there is no half-life."""
+def sketch(
+    directions: Directions,
+    mean: np.ndarray,
+    block: Any,
+    recipe: Recipe,
+    counts: np.ndarray | None = None,
+) -> Sketch:
+    """The block may be a sparse matrix, if its rows all have one weight."""
     rows, count = directions.rows, block.shape[0]
-    roots = np.sqrt(recipe.decay(np.arange(count)[::-1]))
+    roots = np.sqrt(recipe.decay(np.arange(count)[::-1]) * (1 if counts is None else counts))
     along = np.zeros((len(rows) + 1, count), rows.dtype)
     along[-1] = roots
     if isinstance(block, np.ndarray):
-        stack = Stack([Rows(block, mean, roots if recipe.half_life else None)], rows.dtype)
+        stack = Stack([Rows(block, mean, None if np.all(roots == 1) else roots)], rows.dtype)
         for columns, panel in stack.panels():
             along[:-1] += rows[:, columns] @ panel.T
         cross = stack.combine(along, rows.dtype)

@@ -87,7 +87,7 @@ class Ccipca(Method[CcipcaState]):
         return Plan(steps, len(new), 1, "stream", 0, needs, size) if len(new) else None
 
     def finish(self, state: CcipcaState, fit: FitContext, previous: Projection | None) -> Linear:
-        vectors = state.estimates.vectors
+        vectors = state.estimates.vectors[: self.n_components]
         scale = largest_entry_signs(vectors) / np.linalg.norm(vectors, axis=1)
         lacking = min(self.n_components, len(state.ids), vectors.shape[1]) - len(vectors)
         components = np.pad(vectors * scale[:, None], ((0, lacking), (0, 0)))

@@ -77,6 +77,12 @@ def project_then(
         yield from (result for _, result in runner.over_runs(stage, task, data, run, needs))
 
 
+def unit_length(features: np.ndarray) -> np.ndarray:
+    """A row of zeros stays so."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", features, features, dtype=np.float64))[:, None]
+    return (features / np.where(lengths > 0, lengths, 1)).astype(features.dtype)
+
+
 def _run_rows(count: int, shortest: int, longest: int) -> int:
     if count <= (shortest := max(shortest, longest // 32)):
         return longest

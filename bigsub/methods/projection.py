@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from bigsub.data.dataset import Dataset
+from bigsub.errors import InputError
 from bigsub.linalg import fixed_point
 from bigsub.linalg.certificate import ErrorBound
 from bigsub.linalg.eigenspace import is_narrow
@@ -33,6 +34,16 @@ class Scree:
     bound: ErrorBound | None = None
     #: A sentence that sums the bound up.
     certified: str = ""
+
+
+class Graph(Protocol):
+    """An ONNX graph that is being built. Its values go by their names."""
+
+    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node. Its inputs are values, or constants."""
+
+    def cast(self, value: str, dtype: Any) -> str:
+        """Later constants take this type too."""
 
 
 class Projection(ABC):
@@ -63,6 +74,17 @@ class Projection(ABC):
     def roughly(self, training: Dataset) -> Self:
         """Without any needed rows that are gone. That serves to compare versions, not faces."""
         return self
+
+    def truncated(self, k: int) -> Self:
+        """With only the first `k` components."""
+        raise InputError("This kind of model cannot give fewer components.")
+
+    def as_graph(self, graph: Graph, rows: str, stored: np.dtype) -> str:
+        """Add what gives the features of `rows`, which are like the `stored` ones."""
+        raise InputError(
+            "Only linear models, and kernel models on landmarks, can be written as .onnx. "
+            "Give an .npz or .h5 file, or fit with `landmarks`."
+        )
 
     def scree(self) -> Scree | None:
         return None
@@ -170,6 +192,21 @@ class Linear(Projection):
     def orthonormal(self) -> np.ndarray:
         """Orthonormal rows that span the components."""
         return self.components
+
+    def as_graph(self, graph: Graph, rows: str, stored: np.dtype) -> str:
+        components = self.arrays()["components"]
+        dtype = self.components.dtype if is_narrow(stored) else np.float64
+        centred = graph(
+            "Sub", graph.cast(rows, dtype if stored.itemsize == 1 else float), self.mean
+        )
+        return graph("MatMul", graph.cast(centred, dtype), components.T)
+
+    def patterns(self) -> np.ndarray:
+        """What a unit of each feature adds to the mean, if the components rebuild the images."""
+        return self.components
+
+    def truncated(self, k: int) -> Self:
+        return replace(self, components=self.components[:k])
 
     def flipped(self, signs: np.ndarray) -> Self:
         return replace(self, components=self.components * signs[:, None].astype(np.int8))

@@ -11,6 +11,7 @@ from bigsub.errors import InputError
 from bigsub.messages import Progress, silent
 from bigsub.methods.published import Published
 from bigsub.output.files import check_output, replacing
+from bigsub.output.onnx_graph import onnx_bytes
 from bigsub.output.tables import WRITERS, Table, write_table
 from bigsub.storage.locations import resolve
 from bigsub.storage.log import kind_of
@@ -43,8 +44,8 @@ def export(
     path : str or path-like
         The folder of a store or a model.
     out : str or path-like
-        The file to write: .h5 or .npz, or for a store also .zarr, .csv or .npy. A .npy file holds
-        only the images.
+        The file to write: .h5 or .npz, for a model also .onnx, and for a store also .zarr,
+        .parquet, .csv or .npy. A .npy file holds only the images.
     version : int, default=None
         By default, it is a store's latest version, or a model's published one.
     overwrite : bool, default=False
@@ -71,14 +72,17 @@ def export(
     """
     if kind_of(resolve(path)) == "model":
         model = Published.open(path, version).shown()
-        target = check_output(out, (".h5", ".hdf5", ".npz"), overwrite, model.inputs)
+        target = check_output(out, (".h5", ".hdf5", ".npz", ".onnx"), overwrite, model.inputs)
         about: dict[str, object] = {
             "method": model.version.snapshot.method,
             "image_shape": model.format.shape,
         }
         about |= {"equalize": model.format.equalize}
         with replacing(target) as draft:
-            _write_arrays(draft, about | model.projection.arrays())
+            if draft.suffix.lower() == ".onnx":
+                draft.write_bytes(onnx_bytes(model.projection, model.format, about))
+            else:
+                _write_arrays(draft, about | model.projection.arrays())
         return Exported("model", str(out), model.version.number)
 
     target, store = check_output(out, WRITERS, overwrite, [path]), open_store(path, version=version)

@@ -82,7 +82,7 @@ def reconstructions(
     groups = [
         [
             tile(row, "image"),
-            *(tile(model.mean + f[:n] @ model.components[:n], str(n)) for n in counts),
+            *(tile(model.mean + f[:n] @ model.patterns()[:n], str(n)) for n in counts),
         ]
         for row, f in zip(rows, features, strict=True)
     ]

@@ -12,6 +12,7 @@ from typing import IO
 import numpy as np
 
 from bigsub.data.dataset import Dataset
+from bigsub.errors import import_extra
 from bigsub.linalg.stack import reblock
 from bigsub.output.files import replacing
 from bigsub.storage.chunks import SLAB_BYTES
@@ -113,11 +114,28 @@ def _csv(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndar
             writer.writerow([as_cell(name), as_cell(label), *row])
 
 
+def _parquet(path: Path, table: Table, example: np.ndarray, blocks: Iterable[np.ndarray]) -> None:
+    arrow, parquet = (
+        import_extra(name, "parquet", path.name) for name in ("pyarrow", "pyarrow.parquet")
+    )
+    row = arrow.list_(arrow.from_numpy_dtype(example.dtype), example.size)
+    schema = arrow.schema({"name": arrow.string(), "label": arrow.string(), table.title: row})
+    texts, rows = (table.data.names(), table.data.labels()), 4 * _chunk_rows(table, example)
+    with parquet.ParquetWriter(
+        path, schema, use_dictionary=["label"], write_page_checksum=True
+    ) as writer:
+        for number, block in enumerate(reblock(blocks, rows)):
+            columns = [text[number * rows : (number + 1) * rows].tolist() for text in texts]
+            values = arrow.FixedSizeListArray.from_arrays(block.ravel(), type=row)
+            writer.write_table(arrow.table([*columns, values], schema=schema))
+
+
 WRITERS: dict[str, Callable[[Path, Table, np.ndarray, Iterable[np.ndarray]], None]] = {
     ".zarr": _zarr,
     ".h5": _hdf5,
     ".hdf5": _hdf5,
     ".npy": _npy,
     ".npz": _npz,
+    ".parquet": _parquet,
     ".csv": _csv,
 }

@@ -84,8 +84,8 @@ def fit(
         It is called as ``progress(stage, done, total)``, with the name of a stage and two counts.
     **settings
         The settings of the method, which are listed below. A model remembers them, so you need not
-        repeat them, and you cannot change any but `tolerance`. None is the same as leaving a
-        setting out.
+        repeat them, and you cannot change any but `tolerance` and `weights`. None is the same as
+        leaving a setting out.
 
     Returns
     -------
@@ -96,9 +96,10 @@ def fit(
 
     Other Parameters
     ----------------
-    n_components : int
+    n_components : int or float
         For every method: the number of components. The default is 100 for "pca", "kpca" and
         "ccipca". For "fisher" and "icdca", it is one fewer than the number of classes, up to 100.
+        For "pca", a fraction such as 0.95 gives as many as hold that share of the variance.
     spare : int, default=None
         For all but "ccipca": the number of extra components that are kept while fitting. The
         method's estimator describes the default.
@@ -118,6 +119,12 @@ def fit(
         exact kernel model uses "stream", and one with landmarks uses "fold".
     whiten : bool, default=False
         For "pca": whether to scale each feature to unit variance.
+    standardize : bool, default=False
+        For "pca": whether to divide each column by its standard deviation.
+    missing : {"error", "impute"}, default="error"
+        For "pca": whether NaN is an error, or is filled in from the subspace.
+    weights : str or path-like, default=None
+        For "pca": a file with a weight for each image, or the name of an array or column of them.
     kernel : {"rbf", "exponential", "poly", "cosine", "linear"}, default="rbf"
         For "kpca": the kernel, as in `IncrementalKernelPCA`.
     gamma : float, default=None
@@ -167,6 +174,7 @@ def fit(
         new = trainer.train(runner)
     version = trainer.model.version()
     found, asked = version.summary["n_components"], version.snapshot.settings.get("n_components")
+    asked = int(asked or 0)
     if new and new.rank < (asked or found):
         rest = f" The model has {found}: the others have no variance." * (found > new.rank)
         note(f"The data has only {counted(new.rank, 'component')}, not {asked or found}.{rest}")

@@ -98,6 +98,8 @@ def _job(given: dict[str, Any], path: Path) -> JobFile:
         slurm = _table(_keys(job.cluster, "cluster"), Slurm, "[cluster]")
         compute["slurm"] = vars(replace(slurm, folder=beside(slurm.folder)))
     fit = _fit(_keys(job.fit, "fit"))
+    if isinstance(weights := fit.settings.get("weights"), str):
+        fit.settings["weights"] = beside(weights)
     return replace(
         job,
         **{name: beside(getattr(job, name)) for name in ("store", "model", "test", "report")},

@@ -10,7 +10,8 @@ from typing import Any
 from bigsub.errors import InputError
 from bigsub.methods.method import storable
 from bigsub.methods.pca.merging import Member, merged
-from bigsub.methods.pca.method import Pca, PcaState
+from bigsub.methods.pca.method import Pca
+from bigsub.methods.pca.state import PcaState
 from bigsub.methods.registry import method_of
 from bigsub.storage.dependents import record_learner
 from bigsub.storage.manifest import forgetful_store
@@ -85,7 +86,8 @@ def merge(
         raise InputError("Give two models or more, and then a folder for the result.")
     members = list(map(_member, opened))
     _check_apart(opened, members)
-    method = min((member.method for member in members), key=lambda pca: pca.n_components)
+    counted = map(_counted, (member.method for member in members), opened)
+    method = replace(min(counted, key=lambda pca: pca.n_components), weights=None)
     # No pass could restore a tolerance, now or in a later fit.
     method = replace(method, tolerance=None, whiten=all(one.method.whiten for one in members))
     if n_components is not None:
@@ -112,6 +114,12 @@ def merge(
     version = target.version()
     sizes = faces.n_components, len(state.ids)
     return Merged(len(opened), method.name, *sizes, version.number, version.summary)
+
+
+def _counted(method: Pca, model: Model) -> Pca:
+    """With a number of components in the place of a share of the variance."""
+    found = model.version().summary["n_components"]
+    return replace(method, n_components=found) if method.share else method
 
 
 def _member(model: Model) -> Member:

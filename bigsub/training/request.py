@@ -1,6 +1,7 @@
 """What a fit is asked for, by `bigsub fit` or by a job, and what that means for a model."""
 
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from typing import Any, cast
 
 import msgspec
@@ -9,7 +10,11 @@ from bigsub.errors import InputError, check_count, check_names
 from bigsub.messages import setting
 from bigsub.methods.method import Method, settings_of, storable
 from bigsub.methods.registry import METHODS, method_named, method_of
+from bigsub.storage.locations import absolute, place
 from bigsub.storage.model import Model
+
+#: The settings that a model may be given anew.
+CHANGEABLE = "tolerance", "weights"
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,11 @@ class FitRequest:
             others = " or ".join(key for key, other in METHODS.items() if name in _takes(other))
             chosen = setting("method", kind.name)
             raise InputError(f"`{name}` does not apply to {chosen}. It is for {others}.")
+        if isinstance(weights := given.get("weights"), str | PathLike):
+            given["weights"] = absolute(weights) if place(weights).is_file() else str(weights)
         method = method_of(head) if head else _configured(kind, given)
-        if "tolerance" in given:
-            # It changes nothing that has been learnt.
-            method = _configured(kind, storable(method) | {"tolerance": given["tolerance"]})
+        if changes := {name: given[name] for name in CHANGEABLE if name in given}:
+            method = _configured(kind, storable(method) | changes)
         for name, value in given.items():
             if value != getattr(method, name):
                 raise _contradiction(model, name, getattr(method, name), value)

@@ -104,12 +104,13 @@ def run(job: Location, *, progress: Progress = silent) -> Ran:
 
 
 def _check(job: JobFile, file: Location) -> None:
-    for name in filter(None, [*job.sources, job.fit.constraints, job.ingest.align]):
+    needed = [*job.sources, job.fit.constraints, job.fit.settings.get("weights"), job.ingest.align]
+    for name in filter(None, needed):
         if not matching(place(name)):
             raise InputError(f"There is no {name}. Paths in a job file start from its own folder.")
     if job.report and not job.report.lower().endswith((".html", ".htm")):
         raise InputError("The name of the report must end in .html.")
-    inputs = [*job.sources, job.test, job.fit.constraints, job.ingest.align, job.ingest.labels]
+    inputs = [*needed, job.test, job.ingest.labels]
     for output in filter(None, [job.metrics, job.report]):
         check_apart(place(output), [file, job.store, job.model, *filter(None, inputs)])
     if job.test and open_data(job.test, may_be_empty=True).path == absolute(job.store):

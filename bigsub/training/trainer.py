@@ -12,6 +12,7 @@ from bigsub.data.conform import joint_format
 from bigsub.data.links import Links, read_links
 from bigsub.data.opening import Data, OpenStore, open_data
 from bigsub.data.store import Store
+from bigsub.data.weights import with_weights
 from bigsub.errors import ClusterError, ConflictError, DamagedError, InputError, TooLittleError
 from bigsub.execution.runner import Runner
 from bigsub.methods.comparison import with_signs_of
@@ -142,6 +143,11 @@ class Trainer:
         )
         if head and head.state:
             self._state = self.model.objects.read(head.state, self.method.state_type)
+        # With no new rows, as in `forget`, the model's own copy of the weights serves.
+        has_new = not (head and head.pin) or data.ids - head.pin.ids
+        weights = getattr(self.method, "weights", None)
+        if weights and (has_new or request.settings.get("weights")):
+            fit.data = with_weights(self.data, weights)
         if head and head.pin is None:
             self._state, self._saved = self.method.continued(self._state, fit), False
         if self._state and (gone := self._state.ids - data.ids):

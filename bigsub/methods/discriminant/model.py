@@ -31,6 +31,10 @@ class Discriminants(Linear):
         ratio = {"Trace ratio": f"{self.trace_ratio:.4g}"}
         return Scree("between-to-within scatter ratio", self.separations.clip(1e-6), ratio)
 
+    def truncated(self, k: int) -> Self:
+        fewer = super().truncated(k)
+        return replace(fewer, separations=self.separations[:k], centres=self.centres[:, :k])
+
     def flipped(self, signs: np.ndarray) -> Self:
         return replace(super().flipped(signs), centres=self.centres * signs.astype(np.int8))
 

@@ -16,7 +16,7 @@ from bigsub.linalg.leftover import Leftover
 from bigsub.methods.kpca.kernels import Anchors, Kernel
 from bigsub.methods.kpca.landmarks import Landmarks
 from bigsub.methods.pca.eigenfaces import certified, spectrum_summary
-from bigsub.methods.projection import Projection, Scree
+from bigsub.methods.projection import Graph, Projection, Scree
 from bigsub.storage.ids import IdSet
 
 #: Training images are compared with others this many values at a time.
@@ -63,6 +63,16 @@ class KernelFaces(Projection):
             offsets=np.append(offsets * signs, self.offsets[-1]),
             eigenvalues=eigenvalues,
             bound=bound,
+        )
+
+    def truncated(self, k: int) -> Self:
+        rows = [*range(k), -1]
+        return replace(
+            self,
+            coefficients=self.coefficients[rows],
+            offsets=self.offsets[rows],
+            eigenvalues=self.eigenvalues[:k],
+            bound=self.bound.truncated(k),
         )
 
     def completed(self, k: int) -> Self:
@@ -139,6 +149,12 @@ class KernelFaces(Projection):
             "coef0": kernel.coef0,
         }
 
+    def as_graph(self, graph: Graph, rows: str, stored: np.dtype) -> str:
+        if not self.landmarks:
+            return super().as_graph(graph, rows, stored)
+        values = _kernel_values(graph, graph.cast(rows, np.float64), self.landmarks)
+        return graph("Sub", graph("MatMul", values, self.coefficients[:-1].T), self.offsets[:-1])
+
     def summary(self) -> dict[str, Any]:
         form = {"landmarks": len(self.landmarks.points) if self.landmarks else None}
         kernel = {"gamma": self.kernel.gamma}
@@ -148,6 +164,25 @@ class KernelFaces(Projection):
         if self.landmarks:
             return self.landmarks.matrix(block) @ self.coefficients.T
         return contracted(self.kernel, block, self.training, self.coefficients).T
+
+
+def _kernel_values(graph: Graph, rows: str, landmarks: Anchors) -> str:
+    kernel, rows = landmarks.kernel, graph("Sub", rows, landmarks.origin)
+    along = rows if landmarks.directions is None else graph("MatMul", rows, landmarks.directions.T)
+    products = graph("MatMul", along, landmarks.points.T)
+    if kernel.kind == "linear":
+        return products
+    if kernel.kind == "poly":
+        base = graph("Add", graph("Mul", products, kernel.gamma), kernel.coef0)
+        return graph("Pow", base, kernel.degree)
+    squares = graph("ReduceSumSquare", rows, axes=[1])
+    if kernel.kind == "cosine":
+        lengths = graph("Sqrt", graph("Mul", squares, landmarks.squares))
+        return graph("Div", products, graph("Max", lengths, np.finfo(float).tiny))
+    both = graph("Add", squares, landmarks.squares)
+    distances = graph("Max", graph("Sub", both, graph("Mul", products, 2)), 0)
+    distances = distances if kernel.kind == "rbf" else graph("Sqrt", distances)
+    return graph("Exp", graph("Mul", distances, -kernel.gamma))
 
 
 def contracted(

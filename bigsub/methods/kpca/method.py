@@ -21,8 +21,8 @@ from bigsub.methods.kpca.settings import KernelSettings
 from bigsub.methods.method import FitContext, Method
 from bigsub.methods.pca.eigenfaces import describe_spectrum
 from bigsub.methods.pca.fold import empty_fold
-from bigsub.methods.pca.method import PcaState
 from bigsub.methods.pca.refinement import Goal
+from bigsub.methods.pca.state import PcaState
 from bigsub.methods.plan import Plan
 from bigsub.methods.projection import Projection
 from bigsub.storage.ids import IdSet

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from bigsub.linalg.axes import completed, principal_axes
 from bigsub.linalg.certificate import ErrorBound
-from bigsub.linalg.eigenspace import Eigenspace
+from bigsub.linalg.completion import likeliest
+from bigsub.linalg.eigenspace import Eigenspace, is_narrow
 from bigsub.messages import percent
 from bigsub.methods.pca.summarizer import EXACT_WIDTH
 from bigsub.methods.projection import Linear, Scree
 
 #: Where some variances are far less certain than this, the others are counted.
 CLOSE = 0.1
+#: Rows are completed as if noise had at least this share of the first variance.
+LEAST_NOISE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Eigenfaces(Linear):
     total_variance: float
     bound: ErrorBound
     whiten: bool
+    #: If the columns are standardised, what divides each. `components` is divided by it already.
+    scale: np.ndarray | None = None
+    imputes: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bound", self.bound.upgraded(self.variances, self.total_variance))
@@ -39,7 +45,8 @@ class Eigenfaces(Linear):
     @property
     def is_near_origin(self) -> bool:
         most = min(64 * self.variances.sum(), 1e5 * self.variances.min(initial=np.inf))
-        return bool(self.mean @ self.mean <= most)
+        mean = self.mean if self.scale is None else self.mean / self.scale
+        return bool(mean @ mean <= most)
 
     def scree(self) -> Scree:
         held = {"Variance held": f"{self.variance_shares.sum():.1%}"}
@@ -47,8 +54,47 @@ class Eigenfaces(Linear):
             "variance", self.variances, held, self.bound, certified(self.summary(), "variance")
         )
 
+    def orthonormal(self) -> np.ndarray:
+        """In the standardised units, if there are any."""
+        if self.scale is None:
+            return self.components
+        return self.components * self.scale.astype(self.components.dtype)
+
+    def patterns(self) -> np.ndarray:
+        return self.components if self.scale is None else self.orthonormal() * self.scale
+
+    def errors(self, block: np.ndarray) -> np.ndarray:
+        if self.scale is None:
+            return super().errors(block)
+        return Linear(self.orthonormal(), 0 * self.mean).errors((block - self.mean) / self.scale)
+
+    def truncated(self, k: int) -> Self:
+        components, variances = self.components[:k], self.variances[:k]
+        bound = self.bound.truncated(k)
+        return replace(self, components=components, variances=variances, bound=bound)
+
+    def completed(self, block: Any) -> Any:
+        """With its likeliest value in the place of each NaN."""
+        if not isinstance(block, np.ndarray):
+            return self.completed(block.toarray()) if np.isnan(block.data).any() else block
+        if block.dtype.kind != "f" or not (gappy := (gaps := np.isnan(block)).any(axis=1)).any():
+            return block
+        dtype, unit = np.float32 if is_narrow(block.dtype) else np.float64, self.variances[0] or 1
+        noise = (self.total_variance - self.variances.sum()) / max(len(self.mean) - self.rank, 1)
+        noise, gaps = max(noise, LEAST_NOISE * unit), gaps[gappy]
+        ridge = noise / (self.variances - noise).clip(noise / 1000)
+        # At this scale, no square overflows.
+        scale = np.sqrt(unit) * (1 if self.scale is None else self.scale)
+        mean, scale, axes = (np.asarray(a, dtype) for a in (self.mean, scale, self.orthonormal()))
+        block = block.astype(dtype)
+        with np.errstate(invalid="ignore"):
+            rows = np.where(gaps, 0, (block[gappy] - mean) / scale)
+            guess = likeliest(rows, ~gaps, axes, ridge.astype(dtype)) @ axes * scale + mean
+        block[gappy] = np.where(gaps, guess, block[gappy])
+        return block
+
     def apply(self, block: np.ndarray) -> np.ndarray:
-        features = super().apply(block)
+        features = super().apply(self.completed(block) if self.imputes else block)
         if self.whiten:
             features /= self._spreads()
         return features
@@ -68,7 +114,7 @@ class Eigenfaces(Linear):
 def eigenfaces(space: Eigenspace, k: int, *, whiten: bool, narrow: bool) -> Eigenfaces:
     """`narrow` says that float32 holds the rows exactly."""
     axes = principal_axes(space, k)
-    axes = completed(axes, min(k, space.count, len(space.mean)))
+    axes = completed(axes, min(k, max(space.count, round(space.weight)), len(space.mean)))
     # Pixels are projected in float32, even if they were summed or refined in float64.
     is_long = len(space.mean) > EXACT_WIDTH and bool(space.scatter is not None or space.shield)
     dtype = np.dtype(np.float32) if narrow and is_long else space.basis.dtype

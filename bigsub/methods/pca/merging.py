@@ -10,7 +10,8 @@ from bigsub.data.conform import joint_format
 from bigsub.errors import InputError
 from bigsub.linalg.eigenspace import Eigenspace, decomposed, merge
 from bigsub.methods.pca.fold import Fold
-from bigsub.methods.pca.method import Pca, PcaState
+from bigsub.methods.pca.method import Pca
+from bigsub.methods.pca.state import PcaState
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat
 
@@ -38,13 +39,16 @@ def merged(members: Sequence[Member], method: Pca) -> tuple[PcaState, ImageForma
     first, stored = members[0], members[0].format
     for other in members:
         stored = joint_format(stored, other.format, first.title, other.title)
+        if other.method.prepares:
+            raise InputError("Models with `standardize` or `missing='impute'` cannot be merged.")
         if (other.method.center, other.method.half_life) != (method.center, method.half_life):
             raise InputError("Models can be merged only if they have one `center` and `half_life`.")
         if method.center == "fixed" and not np.array_equal(first.space.mean, other.space.mean):
             raise InputError(
                 "These models are fixed on different means. Fit them with `center='running'`."
             )
-    join = partial(merge, recipe=method.summarizer(stored.n_features).recipe)
+    room = max(len(member.space.eigenvalues) for member in members) if method.share else 0
+    join = partial(merge, recipe=method.summarizer(stored.n_features, room=room).recipe)
     space = reduce(join, (member.space for member in members))
     method.goal().require(space)
-    return PcaState(Fold.of(space, IdSet.span(0, space.count))), stored
+    return PcaState(Fold.of(space, IdSet.span(0, space.count)), room=room), stored

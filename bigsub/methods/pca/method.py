@@ -1,22 +1,27 @@
-"""PCA: its settings, its state, and the choice of what to do next."""
+"""PCA: its settings, and the choice of what to do next."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from numbers import Real
 from typing import Any, Literal, get_args
 
 import numpy as np
 
+from bigsub.data.weights import NO_WEIGHTS, Weights
 from bigsub.errors import InputError, check_choice
 from bigsub.linalg.certificate import ErrorBound
-from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed, is_narrow, merge
+from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed, is_narrow
+from bigsub.messages import note, setting
 from bigsub.methods.method import FitContext, Method, check_shared_settings
 from bigsub.methods.pca.eigenfaces import Eigenfaces, describe_spectrum, eigenfaces
-from bigsub.methods.pca.fold import Fold, empty_fold, fold_without, plan_fold
+from bigsub.methods.pca.fold import Fold, empty_fold, plan_fold
+from bigsub.methods.pca.preparation import Preparation
 from bigsub.methods.pca.recognising import begins_with
-from bigsub.methods.pca.refinement import Goal, Refinement, plan_pass
+from bigsub.methods.pca.refinement import Goal
+from bigsub.methods.pca.state import PcaState
 from bigsub.methods.pca.stream import plan_stream
 from bigsub.methods.pca.summarizer import Summarizer, components_carried
 from bigsub.methods.plan import Plan
@@ -25,72 +30,8 @@ from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.model import Objects
 
-Schedule = Callable[[Fold, Summarizer, FitContext], Plan[Fold] | None]
-
-
-@dataclass(frozen=True)
-class PcaState:
-    fold: Fold
-    #: Holds for exactly the rows of `fold`, and so goes when more arrive.
-    refinement: Refinement | None = None
-    #: What it had learnt from other data, which came before these rows and cannot be read again.
-    base: Eigenspace | None = None
-
-    @property
-    def ids(self) -> IdSet:
-        return self.fold.ids
-
-    @property
-    def summaries(self) -> tuple[str, ...]:
-        names = (name for segment in self.fold.segments for name in (segment.summary, segment.sums))
-        return tuple(filter(None, names))
-
-    def space(self, summarizer: Summarizer) -> Eigenspace:
-        own = self.refinement.space if self.refinement else self.fold.whole(summarizer)
-        return merge(self.base, own, summarizer.recipe) if self.base else own
-
-    def plan(
-        self, summarizer: Summarizer, goal: Goal, fit: FitContext, schedule: Schedule = plan_fold
-    ) -> Plan[PcaState] | None:
-        if self.base and fit.refine:
-            raise InputError(
-                f"`refine` must read all of a model's images, and {self.base.count:,} of this "
-                "one's came from other data. Leave it out."
-            )
-        fold, has_gone = self.fold, bool(self.fold.ids - fit.data.ids)
-        if has_gone and self.refinement and not fold.is_summing:
-            # No later pass could regain what the last one found.
-            fold = Fold.of(self.refinement.space, fold.ids)
-        if summarizer.recipe.half_life and (new := fit.data.ids - fold.ids):
-            fold = replace(fold, is_out_of_order=fold.is_out_of_order or new.start < fold.ids.stop)
-        if fold.is_out_of_order and (goal.tolerance or goal.passes):
-            raise InputError(
-                "With a half-life, `refine` and `tolerance` need the images to be learnt in the "
-                "order of the data, and here some would follow later ones. Fit a new model."
-            )
-        if plan := schedule(fold, summarizer, fit):
-            return plan.map(partial(PcaState, base=self.base))
-        if not (goal.tolerance or goal.passes):
-            return None
-        if has_gone or self.base:
-            goal.require(self.space(summarizer))
-            return None
-        begun = self.refinement or Refinement(decomposed(self.space(summarizer)))
-        further = plan_pass(begun, goal, summarizer, fit)
-        return further.map(partial(PcaState, self.fold)) if further else None
-
-    @classmethod
-    def upon(cls, base: Eigenspace, summarizer: Summarizer) -> PcaState:
-        return cls(Fold.of(summarizer.recipe.emptied(base), IdSet()), base=base)
-
-    def without(self, gone: IdSet, summarizer: Summarizer) -> PcaState | None:
-        if fold := fold_without(self.fold, gone, summarizer):
-            return PcaState(fold, base=self.base)
-        return self.upon(self.base, summarizer) if self.base else None
-
-    def detached(self, summarizer: Summarizer) -> PcaState:
-        fold = Fold.of(self.fold.whole(summarizer), self.ids)
-        return replace(self, fold=replace(fold, is_out_of_order=self.fold.is_out_of_order))
+#: For a share of the variance, so many components are expected at first.
+FIRST_ROOM = 128
 
 
 @dataclass(frozen=True)
@@ -98,7 +39,8 @@ class Pca(Method[PcaState]):
     name, title = "pca", "Eigenfaces"
     state_type, projection_type = PcaState, Eigenfaces
 
-    n_components: int = 100
+    #: A number, or the share of the variance that they are to hold.
+    n_components: int | float = 100
     center: Center = "running"
     spare: int | None = None
     block_size: int | None = None
@@ -106,52 +48,88 @@ class Pca(Method[PcaState]):
     whiten: bool = False
     schedule: Literal["fold", "stream"] = "fold"
     tolerance: float | None = None
+    standardize: bool = False
+    missing: Literal["error", "impute"] = "error"
+    #: Where a stored model finds the weights of new rows.
+    weights: str | None = None
 
     def __post_init__(self) -> None:
-        check_shared_settings(self)
+        check_shared_settings(replace(self, n_components=1) if self.share else self)
         check_choice("center", self.center, get_args(Center))
         check_choice("schedule", self.schedule, ("fold", "stream"))
+        check_choice("missing", self.missing, ("error", "impute"))
+        if self.standardize and self.center != "running":
+            raise InputError(f"`standardize` does not apply to {setting('center', self.center)}.")
 
-    def summarizer(self, width: int, passes: int = 0) -> Summarizer:
-        refines = bool(passes or self.tolerance)
-        keep = components_carried(self.n_components, self.spare, width, refines=refines)
-        return Summarizer(
-            Recipe(keep, self.center, self.half_life), self.block_size, self.n_components
-        )
+    @property
+    def share(self) -> float | None:
+        is_share = isinstance(self.n_components, Real) and 0 < float(self.n_components) < 1
+        return float(self.n_components) if is_share else None
+
+    @property
+    def prepares(self) -> bool:
+        return self.standardize or self.missing == "impute"
+
+    def summarizer(self, width: int, passes: int = 0, room: int = 0) -> Summarizer:
+        k = min(room or FIRST_ROOM, width) if self.share else int(self.n_components)
+        keep = components_carried(k, self.spare, width, refines=bool(passes or self.tolerance))
+        return Summarizer(Recipe(keep, self.center, self.half_life), self.block_size, k)
+
+    def summarizer_of(self, state: PcaState, passes: int = 0) -> Summarizer:
+        summarizer = self.summarizer(len(state.fold.open.mean), passes, state.room)
+        return replace(summarizer, is_weighted=bool(state.weights))
 
     def space(self, state: PcaState) -> Eigenspace:
-        return state.space(self.summarizer(len(state.fold.open.mean)))
+        return state.space(self.summarizer_of(state))
 
     def plan(self, state: PcaState | None, fit: FitContext) -> Plan[PcaState] | None:
-        summarizer = self.summarizer(fit.data.format.n_features, fit.refine)
-        state = state or PcaState(empty_fold(summarizer, fit))
+        state = self._weighted(state or self._begun(fit), fit)
+        state = self._roomy(self._prepared(state, fit), fit)
+        if state.weights and not (
+            state.weights.values.any() or state.ids - fit.data.ids or state.base
+        ):
+            raise InputError("The weights are all zero.")
+        if state.weights and self.schedule == "stream":
+            raise InputError(f"Weights do not apply to {setting('schedule', 'stream')}.")
+        summarizer = self.summarizer_of(state, fit.refine)
         schedule = plan_stream if self.schedule == "stream" else plan_fold
-        return state.plan(summarizer, self.goal(fit.refine), fit, schedule)
+        return state.plan(summarizer, self.goal(fit.refine, summarizer.wanted), fit, schedule)
 
-    def goal(self, passes: int = 0) -> Goal:
+    def goal(self, passes: int = 0, room: int | None = None) -> Goal:
         def certify(space: Eigenspace) -> ErrorBound:
-            return eigenfaces(space, self.n_components, whiten=False, narrow=False).bound
+            return eigenfaces(space, self._count(space), whiten=False, narrow=False).bound
 
-        return Goal(self.n_components, self.tolerance, passes, certify)
+        return Goal(room or math.ceil(self.n_components), self.tolerance, passes, certify)
 
     def finish(self, state: PcaState, fit: FitContext, previous: Projection | None) -> Eigenfaces:
         return self.eigenfaces(state, fit.data.format)
 
     def eigenfaces(self, state: PcaState, stored: ImageFormat) -> Eigenfaces:
-        narrow = is_narrow(np.dtype(stored.dtype))
-        return eigenfaces(self.space(state), self.n_components, whiten=self.whiten, narrow=narrow)
+        narrow, space = is_narrow(np.dtype(stored.dtype)), self.space(state)
+        exact = state.exact_preparation(self.summarizer_of(state)) or Preparation()
+        faces = exact.faces(space, self._count(space), narrow=narrow)
+        if self.share and space.dropped and (held := faces.variance_shares.sum()) < self.share:
+            note(f"The components hold only {held:.1%}, as earlier rows cannot be read again.")
+        return replace(faces, whiten=self.whiten, imputes=self.missing == "impute")
 
     def without(self, state: PcaState, gone: IdSet, fit: FitContext) -> PcaState | None:
-        return state.without(gone, self.summarizer(fit.data.format.n_features))
+        # A preparation owes something to rows all over the data.
+        later = None if self.prepares else state.without(gone, self.summarizer_of(state))
+        if not (weights := state.weights):
+            return later
+        weights = Weights(kept := weights.ids - gone, weights.of(kept))
+        return replace(later or self._begun(fit), weights=weights)
 
     def continued(self, state: PcaState, fit: FitContext) -> PcaState:
-        summarizer = self.summarizer(len((base := self.space(state)).mean))
+        if self.prepares:
+            return super().continued(state, fit)
+        base, summarizer = self.space(state), self.summarizer_of(state)
         if begins_with(base, summarizer.recipe, fit):
             raise InputError(
                 f"This model has learnt from the first {base.count:,} of these images already, and "
                 "they would count twice. Give only new images, or a new folder for a new model."
             )
-        return PcaState.upon(base, summarizer)
+        return replace(PcaState.upon(base, summarizer), room=state.room)
 
     def inherited(self, state: PcaState) -> int:
         return state.base.count if state.base else 0
@@ -160,7 +138,7 @@ class Pca(Method[PcaState]):
         return state.summaries
 
     def detached(self, state: PcaState, objects: Objects) -> PcaState:
-        return state.detached(self.summarizer(len(state.fold.open.mean)))
+        return state.detached(self.summarizer_of(state))
 
     def unused_settings(self) -> dict[str, str]:
         return {}
@@ -168,3 +146,68 @@ class Pca(Method[PcaState]):
     @staticmethod
     def describe(summary: dict[str, Any]) -> Iterable[str]:
         return describe_spectrum(summary, "variance")
+
+    def _begun(self, fit: FitContext, like: PcaState | None = None, **changes: Any) -> PcaState:
+        """With no rows absorbed, but what else `like` knows."""
+        fold = empty_fold(self.summarizer(fit.data.format.n_features), fit)
+        return replace(like or PcaState(fold), fold=fold, refinement=None, **changes)
+
+    def _weighted(self, state: PcaState, fit: FitContext) -> PcaState:
+        """With the weights of the data. If any that it has used have changed, it starts again."""
+        ids, given = fit.data.ids, fit.data.weights()
+        if given is None and not state.weights:
+            return state
+        known = state.weights or NO_WEIGHTS
+        weights = Weights(ids, known.of(ids) if given is None else given)
+        used = ids if state.fold.plan else state.ids & ids
+        if not np.array_equal(weights.of(used), known.of(used)):
+            state = (
+                PcaState.upon(state.base, self.summarizer_of(state))
+                if state.base
+                else self._begun(fit)
+            )
+        return replace(state, weights=weights if np.any(weights.values != 1) else None)
+
+    def _prepared(self, state: PcaState, fit: FitContext) -> PcaState:
+        """With a preparation that suits the rows. A change makes it read them again, if it can."""
+        if not self.prepares:
+            return state
+        summarizer, new = self.summarizer_of(state), fit.data.select(fit.data.ids - state.ids)
+        old, can_reread = state.preparation, state.can_reread(fit.data)
+        if old and (state.is_under_way or (state.refinement and not len(new))):
+            return state
+        how = summarizer.recipe, summarizer.wanted or 1, self.standardize, self.missing == "impute"
+        if not old or (can_reread and old.is_outgrown(len(fit.data))):
+            fresh = Preparation().renewed(state.fold.open.emptied(), fit.data, *how)
+            return self._begun(fit, state, preparation=fresh)
+        space = state.fold.whole(summarizer)
+        if len(new) and old.is_outgrown(len(state.ids) + len(new)):
+            later = old.renewed(space, new, *how)
+        elif old.is_uneven(space):
+            later = old.exact(space)
+        else:
+            return state
+        if can_reread:
+            return self._begun(fit, state, preparation=later)
+        fold = Fold.of(old.converted(space, later), state.ids)
+        return replace(state, fold=fold, preparation=later, refinement=None) if len(new) else state
+
+    def _roomy(self, state: PcaState, fit: FitContext) -> PcaState:
+        """Carrying enough components for a share of the variance."""
+        if not self.share or not state.ids or state.is_under_way or state.refinement:
+            return state
+        room, space = self.summarizer_of(state).wanted or 0, self.space(state)
+        if not state.can_reread(fit.data):
+            # What is cut off is lost for good, so there must be room before it is needed.
+            return replace(state, room=max(room, 2 * self._count(space)))
+        if not space.dropped or (count := self._count(space)) <= room:
+            return state
+        is_reached = count < len(space.eigenvalues)
+        return self._begun(fit, state, room=count if is_reached else 2 * count)
+
+    def _count(self, space: Eigenspace) -> int:
+        if not self.share:
+            return int(self.n_components)
+        held = np.cumsum(decomposed(space).eigenvalues)
+        enough = int(np.searchsorted(held, self.share * space.column_scatter.sum())) + 1
+        return max(min(enough, len(held)), 1)

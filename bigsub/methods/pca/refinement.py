@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import starmap
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from bigsub.linalg.update import EPS32
 from bigsub.messages import counted, percent
 from bigsub.methods.method import FitContext
 from bigsub.methods.pca.sizing import cut_evenly, cut_runs
-from bigsub.methods.pca.summarizer import EXACT_WIDTH, Summarizer, ample_spare
+from bigsub.methods.pca.summarizer import EXACT_WIDTH, Summarizer, ample_spare, weighted_blocks
 from bigsub.methods.plan import Plan, Runs
 from bigsub.storage.ids import IdSet
 
@@ -177,10 +178,10 @@ def _sketch_run(
     if directions.rows.dtype == np.float64 and summarizer.iterates(run):
         return sketch(directions, mean, run.sparse(), recipe)
 
-    def of_block(block: np.ndarray) -> Sketch:
-        found = sketch(directions, mean, rows := summarizer.rows(block), recipe)
+    def of_block(block: np.ndarray, weights: np.ndarray | None) -> Sketch:
+        found = sketch(directions, mean, rows := summarizer.rows(block), recipe, weights)
         return replace(found, missed=summarizer.missed_norm(block, rows, MISSED_TILE_ROWS))
 
     add = partial(Sketch.then, recipe=recipe, in_place=True)
-    whole = reduce(add, map(of_block, run.blocks(block_rows)))
+    whole = reduce(add, starmap(of_block, weighted_blocks(run, block_rows)))
     return replace(whole, cross=whole.cross.astype(directions.rows.dtype, copy=False))

@@ -60,13 +60,14 @@ class Summarizer:
     block_rows: int | None = None
     #: The components that will be asked of the result, if fewer than are carried.
     wanted: int | None = None
+    is_weighted: bool = False
     #: Whether the rows that are absorbed are the images themselves.
     takes_pixels: ClassVar[bool] = True
 
     @property
     def is_free(self) -> bool:
         """A block size asks for the paper's update, and only that update weighs rows."""
-        return self.block_rows is None and self.recipe.half_life is None
+        return self.block_rows is None and self.recipe.half_life is None and not self.is_weighted
 
     @property
     def probe_rank(self) -> int:
@@ -129,6 +130,10 @@ class Summarizer:
         wanted = self.wanted or self.recipe.keep
         if self.iterates(run) and (both := absorb_sparse(space, run.sparse(), self.recipe, wanted)):
             return Summary(both)
+        if self.is_weighted:
+            for block, weights in weighted_blocks(run, runs.block_rows):
+                space = absorb(space, self.rows(block), self.recipe, weights)
+            return Summary(space)
         return self.summarize_rows(space, runs, map(self.rows, run.blocks(runs.block_rows)))
 
     def summarize_rows(
@@ -160,6 +165,12 @@ class Summarizer:
         updating = 8 * height * (width if width <= WHOLE_COLUMNS else 2 * PANEL_COLUMNS)
         sweeping = 3 * summary + floats + block * width if runs.probe else 0
         return 2 * summary + reading + updating + sweeping + 48 * min(height, width) ** 2
+
+
+def weighted_blocks(run: Dataset, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    weights = run.weights()
+    for number, block in enumerate(run.blocks(rows)):
+        yield block, None if weights is None else weights[number * rows : (number + 1) * rows]
 
 
 def _itemsize(data: Dataset) -> int:

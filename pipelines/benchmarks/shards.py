@@ -1,0 +1,53 @@
+"""Fitting synthetic float16 embeddings from shards, beside the same rows in one array."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipelines.benchmarks.harness import (
+    Options,
+    fresh_fit,
+    gigabytes,
+    in_turn,
+    peer,
+    print_table,
+    stopwatch,
+)
+from pipelines.benchmarks.inputs import embeddings
+
+SHARDS, SHARD_ROWS, WIDTH = 200, 25_000, 512
+
+
+def bare_read(folder: str) -> dict[str, Any]:
+    with stopwatch() as result:
+        for file in Path(folder).iterdir():
+            pq.read_table(file)
+    return result
+
+
+def run(options: Options) -> None:
+    rows, rng = int(SHARD_ROWS * options.scale), np.random.default_rng(options.seed)
+    one, npy, parquet = (options.scratch / name for name in ("one.npy", "npy", "parquet"))
+    npy.mkdir(), parquet.mkdir()
+    whole = np.lib.format.open_memmap(one, "w+", np.float16, (SHARDS * rows, WIDTH))
+    pool = embeddings(8 * rows, WIDTH, "float16", rng)
+    for number, shard in enumerate(np.split(whole, SHARDS)):
+        shard[:] = pool[rng.choice(len(pool), rows, replace=False)]
+        np.save(npy / f"part-{number}.npy", shard)
+        column = pa.FixedSizeListArray.from_arrays(np.asarray(shard).ravel(), WIDTH)
+        pq.write_table(pa.table({"embedding": column}), parquet / f"part-{number}.parquet")
+    whole.flush()
+    sources = {"One `.npy`": one, "`.npy` shards": npy, "Parquet shards": parquet}
+    model = options.scratch / "model"
+    fits = {
+        name: partial(fresh_fit, data, model, "-k", options.k) for name, data in sources.items()
+    }
+    fits["pyarrow, only reading those"] = partial(peer, bare_read, parquet)
+    table = [
+        [n, f"{m.seconds:.1f} s", gigabytes(m)] for n, m in in_turn(fits, options.repeats).items()
+    ]
+    print_table(["", "Time", "Memory"], table)
