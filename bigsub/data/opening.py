@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-import numpy as np
-
 from bigsub.data.arrays.arranged import Arrangement
 from bigsub.data.arrays.array_data import ArrayData
 from bigsub.data.arrays.finding import open_array_file
@@ -145,7 +143,7 @@ class OpenArray:
             sample=sample,
             dataset=self.given.dataset,
             labels=absolute(labels) if place(labels).is_file() else labels or None,
-            labels_hash=_hash(rows.labels()),
+            labels_hash=_labels_hash(rows),
             stamp=self.stamp,
             row_hashes=tuple(self._hashes_of(ids)),
             fill_missing=self.given.fill_missing,
@@ -188,11 +186,11 @@ class OpenArray:
 
     def identity(self) -> str:
         content = f"{self.stamp} {self.rows.fingerprint(self.rows.sample())}"
-        described = f"{self.whole.title} {content} {self.rows.ids} {_hash(self.rows.labels())}"
+        described = f"{self.whole.title} {content} {self.rows.ids} {_labels_hash(self.rows)}"
         return checksum(described.encode())
 
     def is_as(self, pin: Pin) -> bool:
-        return pin.ids == self.rows.ids and pin.labels_hash == _hash(self.rows.labels())
+        return pin.ids == self.rows.ids and pin.labels_hash == _labels_hash(self.rows)
 
     @property
     def all_ids(self) -> IdSet:
@@ -313,5 +311,7 @@ def _chosen(ids: IdSet, rows: str | None) -> IdSet:
     return ids.at(IdSet.span(start, stop))
 
 
-def _hash(labels: np.ndarray) -> str:
-    return checksum("\0".join(labels.tolist()).encode())
+def _labels_hash(rows: ArrayData) -> str:
+    if rows.label_values is None:
+        return checksum(bytes(max(len(rows) - 1, 0)))
+    return checksum("\0".join(rows.labels().tolist()).encode())

@@ -191,6 +191,10 @@ class Tar:
 
     def fetch(self, entry: Entry) -> bytes | Exception:
         with reading(self.path):
+            if entry.handle.isfile() and not entry.handle.issparse():
+                # For a small file, this is several times as fast as `extractfile`.
+                self.archive.fileobj.seek(entry.handle.offset_data)
+                return self.archive.fileobj.read(entry.size)
             member = self.archive.extractfile(entry.handle)
             return member.read() if member else ValueError("it is a link to no file")
 

@@ -4,7 +4,7 @@ import numpy as np
 
 MOST_STEPS = 200
 #: A row is done when its residual has fallen to this share of the first.
-CLOSE = 1e-4
+CLOSE = 1e-3
 
 
 def likeliest(

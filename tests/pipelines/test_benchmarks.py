@@ -86,3 +86,9 @@ def test_a_baseline_is_not_shadowed_by_the_working_directory(tmp_path, monkeypat
     (package / "__main__.py").write_text("print('\"old\"')")
     monkeypatch.chdir(harness.ROOT)
     assert harness.bigsub("info", root=package.parent).result == "old"
+
+
+@pytest.mark.parametrize(("suite", "count"), [("shards", 4), ("packs", 4), ("imputing", 2)])
+def test_the_suites_of_formats_and_options(table, suite, count):
+    rows = table(f"--suite={suite}", "-k=5", "--repeats=1")
+    assert [row["Time"].endswith(" s") for row in rows] == [True] * count

@@ -29,7 +29,8 @@ class Eigenfaces(Linear):
     whiten: bool
     #: If the columns are standardised, what divides each. `components` is divided by it already.
     scale: np.ndarray | None = None
-    imputes: bool = False
+    #: If it completes rows, the largest variance that its components leave out.
+    noise: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bound", self.bound.upgraded(self.variances, self.total_variance))
@@ -70,8 +71,9 @@ class Eigenfaces(Linear):
 
     def truncated(self, k: int) -> Self:
         components, variances = self.components[:k], self.variances[:k]
+        noise = None if self.noise is None else float(self.variances[k:].max(initial=self.noise))
         bound = self.bound.truncated(k)
-        return replace(self, components=components, variances=variances, bound=bound)
+        return replace(self, components=components, variances=variances, bound=bound, noise=noise)
 
     def completed(self, block: Any) -> Any:
         """With its likeliest value in the place of each NaN."""
@@ -80,9 +82,10 @@ class Eigenfaces(Linear):
         if block.dtype.kind != "f" or not (gappy := (gaps := np.isnan(block)).any(axis=1)).any():
             return block
         dtype, unit = np.float32 if is_narrow(block.dtype) else np.float64, self.variances[0] or 1
-        noise = (self.total_variance - self.variances.sum()) / max(len(self.mean) - self.rank, 1)
-        noise, gaps = max(noise, LEAST_NOISE * unit), gaps[gappy]
-        ridge = noise / (self.variances - noise).clip(noise / 1000)
+        usual = (self.total_variance - self.variances.sum()) / max(len(self.mean) - self.rank, 1)
+        # What is left out of images is smooth. Taken for white noise, it would be overfitted.
+        noise, gaps = max(self.noise or 0, usual, LEAST_NOISE * unit), gaps[gappy]
+        ridge = noise / (self.variances - usual).clip(noise / 1000)
         # At this scale, no square overflows.
         scale = np.sqrt(unit) * (1 if self.scale is None else self.scale)
         mean, scale, axes = (np.asarray(a, dtype) for a in (self.mean, scale, self.orthonormal()))
@@ -94,7 +97,7 @@ class Eigenfaces(Linear):
         return block
 
     def apply(self, block: np.ndarray) -> np.ndarray:
-        features = super().apply(self.completed(block) if self.imputes else block)
+        features = super().apply(self.completed(block) if self.noise is not None else block)
         if self.whiten:
             features /= self._spreads()
         return features

@@ -107,10 +107,12 @@ class Pca(Method[PcaState]):
     def eigenfaces(self, state: PcaState, stored: ImageFormat) -> Eigenfaces:
         narrow, space = is_narrow(np.dtype(stored.dtype)), self.space(state)
         exact = state.exact_preparation(self.summarizer_of(state)) or Preparation()
-        faces = exact.faces(space, self._count(space), narrow=narrow)
+        faces = exact.faces(
+            space, self._count(space), narrow=narrow, impute=self.missing == "impute"
+        )
         if self.share and space.dropped and (held := faces.variance_shares.sum()) < self.share:
             note(f"The components hold only {held:.1%}, as earlier rows cannot be read again.")
-        return replace(faces, whiten=self.whiten, imputes=self.missing == "impute")
+        return replace(faces, whiten=self.whiten)
 
     def without(self, state: PcaState, gone: IdSet, fit: FitContext) -> PcaState | None:
         # A preparation owes something to rows all over the data.
@@ -176,7 +178,7 @@ class Pca(Method[PcaState]):
         old, can_reread = state.preparation, state.can_reread(fit.data)
         if old and (state.is_under_way or (state.refinement and not len(new))):
             return state
-        how = summarizer.recipe, summarizer.wanted or 1, self.standardize, self.missing == "impute"
+        how = summarizer.wanted or 1, self.standardize, self.missing == "impute"
         if not old or (can_reread and old.is_outgrown(len(fit.data))):
             fresh = Preparation().renewed(state.fold.open.emptied(), fit.data, *how)
             return self._begun(fit, state, preparation=fresh)

@@ -8,18 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from bigsub.data.dataset import Dataset
 from bigsub.data.views import View
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, is_narrow, rescaled
+from bigsub.linalg.leftover import draws
 from bigsub.linalg.update import EPS64
 from bigsub.methods.pca.eigenfaces import Eigenfaces, eigenfaces
+from bigsub.methods.pca.summarizer import LEAST_SPARE, ample_spare
 
 SAMPLE_ROWS, SAMPLE_VALUES, BLOCK_VALUES = 4096, 1 << 24, 1 << 20
 #: The sample is completed and decomposed so many times, in blocks of so many rows.
-ROUNDS, ROUND_ROWS = 4, 512
+ROUNDS, ROUND_ROWS = 3, 512
+DRAWS = 8191
 #: Units serve while they leave the columns' spreads within this factor of each other.
 MOST_UNEVEN = 2
 
@@ -35,7 +39,7 @@ class Preparation:
     count: int = 0
 
     def renewed(
-        self, old: Eigenspace, new: Dataset, recipe: Recipe, k: int, standardize: bool, impute: bool
+        self, old: Eigenspace, new: Dataset, k: int, standardize: bool, impute: bool
     ) -> Preparation:
         """From the eigenspace of the rows that it has prepared, and a sample of `new` ones."""
         sample = _sample(new, impute=impute)
@@ -50,14 +54,30 @@ class Preparation:
             units = _units(squares / (old.weight + len(sample)), origin)
             later = replace(later, origin=origin, units=units)
             old = self.converted(old, later)
-        has_gaps, recipe = bool(np.isnan(sample).any()), Recipe(recipe.keep)
+        # Gaps that were filled from only k components would draw the fit towards those.
+        k = max(min(k + ample_spare(k), sample.shape[1] // 4, (old.count + len(sample)) // 4), k)
+        has_gaps, recipe = bool(np.isnan(sample).any()), Recipe(k + LEAST_SPARE)
         for _ in range((ROUNDS if has_gaps else 1) * impute):
             space = old
+            if later.completer:
+                filled = later.completed(sample, np.arange(len(sample)))
             for start in range(0, len(filled), ROUND_ROWS):
                 space = absorb(space, later.in_units(filled[start : start + ROUND_ROWS]), recipe)
-            completer = later.faces(space, k, narrow=sample.dtype == np.float32)
-            later, filled = replace(later, completer=completer), completer.completed(sample)
+            completer = later.faces(space, k, narrow=sample.dtype == np.float32, impute=True)
+            later = replace(later, completer=completer)
         return later
+
+    def completed(self, rows: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """With each row's gaps drawn at random, given its other values. Its id fixes the draw.
+
+        The likeliest values would vary too little, and turn the components away from the gaps.
+        """
+        if not (model := self.completer) or not (gaps := np.isnan(rows)).any():
+            return rows
+        rows = rows.astype(np.result_type(rows.dtype, np.float32), copy=False)
+        spreads = np.sqrt(model.variances).astype(rows.dtype)
+        drawn = _normals(len(spreads))[ids % DRAWS] * spreads @ model.patterns().astype(rows.dtype)
+        return np.where(gaps, model.completed(rows - drawn) + drawn, rows)
 
     def is_outgrown(self, count: int) -> bool:
         return self.count < SAMPLE_ROWS and count >= 2 * self.count
@@ -91,9 +111,10 @@ class Preparation:
     def in_double(self) -> Preparation:
         return self if self.origin is None else replace(self, origin=self.origin.astype(float))
 
-    def faces(self, space: Eigenspace, k: int, *, narrow: bool) -> Eigenfaces:
+    def faces(self, space: Eigenspace, k: int, *, narrow: bool, impute: bool) -> Eigenfaces:
         """The model for the rows as they were given, from their eigenspace in these units."""
-        faces = eigenfaces(space, k, whiten=False, narrow=narrow)
+        faces = eigenfaces(space, k + impute, whiten=False, narrow=narrow)
+        faces = replace(faces, noise=0.0).truncated(k) if impute else faces
         if self.units is None or self.origin is None:
             return faces
         components = (faces.components / self.units).astype(faces.components.dtype)
@@ -135,10 +156,17 @@ class Prepared(View):
         return self.inner.slab_bytes + 40 * max(BLOCK_VALUES, 16 * self.format.n_features)
 
     def slabs(self) -> Iterator[np.ndarray]:
-        completer = self.preparation.completer
-        for block in self.inner.unchecked_blocks(max(BLOCK_VALUES // self.format.n_features, 16)):
-            rows = self.preparation.in_units(completer.completed(block) if completer else block)
+        height = max(BLOCK_VALUES // self.format.n_features, 16)
+        for ids, block in zip(
+            self.ids.pieces(height), self.inner.unchecked_blocks(height), strict=True
+        ):
+            rows = self.preparation.in_units(self.preparation.completed(block, ids.array()))
             yield rows.astype(self.format.dtype, copy=False)
+
+
+@lru_cache(1)
+def _normals(count: int) -> np.ndarray:
+    return draws(3).standard_normal((DRAWS, count), np.float32)
 
 
 def _units(variances: np.ndarray, origin: np.ndarray) -> np.ndarray:
