@@ -25,7 +25,7 @@ GATE_FAILED = 3
 
 
 def number(text: str) -> float:
-    return float(text) if "." in text else int(text)
+    return int(text) if text.lstrip("-").isdecimal() else float(text)
 
 
 @command

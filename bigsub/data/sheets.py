@@ -116,6 +116,7 @@ def read_sheet(path: Place, *, spaced: bool = False) -> Sheet:
         ]
     except csv.Error as error:
         raise InputError(f"Line {reader.line_num} of {path} cannot be read: {error}.") from None
+    lines.clear()
     rows = [row for row in rows if any(row.cells)]
     if not rows:
         raise InputError(f"{path} is empty.")
@@ -166,7 +167,9 @@ def _rectangular(path: Place, rows: Sequence[Row]) -> list[Row]:
                 f"Line {row.line} of {path} has {len(row.cells)} cells, and most have {usual}. "
                 f"Put quotes around cells that contain the separator.{title}"
             )
-    return [Row(row.line, (row.cells + [""] * usual)[:usual]) for row in rows[top:]]
+        if len(row.cells) != usual:
+            row.cells = (row.cells + [""] * usual)[:usual]
+    return list(rows[top:])
 
 
 def _is_title(cells: list[str], usual: int) -> bool:

@@ -15,6 +15,7 @@ from bigsub.data.views import Verbatim
 from bigsub.errors import InputError
 from bigsub.storage.ids import IdSet
 from bigsub.storage.locations import place
+from bigsub.storage.text import UNLABELLED
 
 HEADINGS = "weight", "weights", "sample weight"
 
@@ -77,8 +78,10 @@ def with_weights(opened: Opened, source: str) -> Dataset:
         raise InputError(
             f"The weights cannot be read. {reason.replace('label', 'weight')}"
         ) from None
-    cells = cells[rows.ids.positions(opened.rows.ids).array()].tolist()
-    return Weighted.of(opened.rows, [_number(cell, source) for cell in cells], source)
+    cells = cells[rows.ids.positions(opened.rows.ids).array()]
+    for row in np.flatnonzero(cells == UNLABELLED)[:1]:
+        raise InputError(f"{source} has no weight for {opened.rows.names()[row]}.")
+    return Weighted.of(opened.rows, [_number(cell, source) for cell in cells.tolist()], source)
 
 
 def _number(cell: str, source: str) -> float:
@@ -87,5 +90,4 @@ def _number(cell: str, source: str) -> float:
             return float(cell.replace(",", "."))
     except ValueError:
         pass
-    found = f"{shown([cell])} is not a plain number" if cell else "one has none"
-    raise InputError(f"{source} must give a weight for each image, and {found}.")
+    raise InputError(f"{source} has the weight {shown([cell])}, which is not a plain number.")

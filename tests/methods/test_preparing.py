@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bigsub
 from bigsub import IncrementalPCA
+from tests.support import faults
 from tests.support.data import decaying, faces, write_images
 
 
@@ -201,3 +202,24 @@ def test_prepared_models_are_not_merged():
     one, other = (IncrementalPCA(2, standardize=True).fit(mixed(50, 9, seed)) for seed in (0, 1))
     with pytest.raises(ValueError, match="cannot be merged"):
         one.merge(other)
+
+
+def test_a_share_is_reached_with_no_spare_components():
+    rows = np.random.default_rng(0).normal(size=(900, 400))
+    assert IncrementalPCA(0.8, spare=0).fit(rows).explained_variance_ratio_.sum() >= 0.8
+
+
+def test_values_too_large_to_standardize():
+    with pytest.raises(ValueError, match="too large"):
+        IncrementalPCA(2, standardize=True).fit(decaying(20, 4) * 1e200)
+
+
+@pytest.mark.parametrize("kill_at", [25, 60, 130])
+def test_a_killed_fit_with_every_option_resumes(small_steps, kill_at):
+    np.save("x.npy", np.where(np.eye(600, 300), np.nan, mixed(600, 300)))
+    np.save("w.npy", np.arange(600) % 3)
+    options = {"standardize": True, "missing": "impute", "weights": "w.npy", "tolerance": 1e-5}
+    bigsub.fit("x.npy", "calm", n_components=0.9, **options)
+    assert faults.was_killed("fit", "x.npy", "model", n_components=0.9, kill_at=kill_at, **options)
+    bigsub.fit("x.npy", "model", n_components=0.9, **options)
+    assert_array_equal(bigsub.load("model").components_, bigsub.load("calm").components_)

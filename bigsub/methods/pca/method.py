@@ -198,14 +198,15 @@ class Pca(Method[PcaState]):
         """Carrying enough components for a share of the variance."""
         if not self.share or not state.ids or state.is_under_way or state.refinement:
             return state
-        room, space = self.summarizer_of(state).wanted or 0, self.space(state)
+        room, space = self.summarizer_of(state).wanted or 0, decomposed(self.space(state))
         if not state.can_reread(fit.data):
             # What is cut off is lost for good, so there must be room before it is needed.
             return replace(state, room=max(room, 2 * self._count(space)))
-        if not space.dropped or (count := self._count(space)) <= room:
+        count, most = self._count(space), min(space.count, len(space.mean))
+        is_reached = space.eigenvalues.sum() >= self.share * space.column_scatter.sum()
+        if not space.dropped or room >= (count if is_reached else most):
             return state
-        is_reached = count < len(space.eigenvalues)
-        return self._begun(fit, state, room=count if is_reached else 2 * count)
+        return self._begun(fit, state, room=count if is_reached else 2 * max(count, room))
 
     def _count(self, space: Eigenspace) -> int:
         if not self.share:

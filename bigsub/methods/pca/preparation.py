@@ -14,6 +14,7 @@ import numpy as np
 
 from bigsub.data.dataset import Dataset
 from bigsub.data.views import View
+from bigsub.errors import InputError
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, is_narrow, rescaled
 from bigsub.linalg.leftover import draws
 from bigsub.linalg.update import EPS64
@@ -48,7 +49,13 @@ class Preparation:
         if standardize:
             origin = filled.mean(axis=0, dtype=np.float64).astype(filled.dtype)
             origin = origin if self.origin is None else self.origin
-            squares = np.square(filled - origin, dtype=np.float64).sum(axis=0)
+            squares = np.einsum(
+                "ij,ij->j", moved := np.subtract(filled, origin, dtype=float), moved
+            )
+            if not np.isfinite(squares).all():
+                raise InputError(
+                    "The values are too large to square. Scale them down, and try again."
+                )
             if self.units is not None:
                 squares += (old.column_scatter + old.weight * old.mean**2) * self.units**2
             units = _units(squares / (old.weight + len(sample)), origin)
