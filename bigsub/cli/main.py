@@ -1,6 +1,7 @@
 """The `bigsub` command."""
 
 import gc
+import os
 import signal
 import sys
 
@@ -51,6 +52,8 @@ for command in (
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Arrow's own allocator keeps some 250 MB that it has finished with, and is no faster.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # A job file spells its keys as Python does.
     is_job = (arguments or sys.argv[1:])[:1] == ["run"]
     handler = console.Messages({} if is_job else _flags())
