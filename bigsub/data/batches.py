@@ -18,7 +18,9 @@ def split_batch(item: Any) -> tuple[Any, Any]:
     """The images, and their labels if they came in a pair."""
     if isinstance(item, tuple | list) and 0 < len(item) <= 2 and not np.isscalar(item[0]):
         first, *rest = item
-        # Two rows of a batch have one shape.
+        # Two rows of a batch have one shape. So have the batch and the target of an autoencoder.
+        if rest and np.ndim(first) > 1 and np.array_equal(as_array(first), as_array(rest[0])):
+            return first, None
         if not isinstance(first, list | tuple) and all(
             np.shape(r) != np.shape(first) for r in rest
         ):

@@ -10,12 +10,12 @@ import numpy as np
 from bigsub.data.dataset import Dataset
 from bigsub.data.labels import Labelling
 from bigsub.data.opening import OpenArray, Opened, open_data
-from bigsub.data.sheets import read_sheet, shown
+from bigsub.data.sheets import plain, read_sheet, shown
 from bigsub.data.views import Verbatim
 from bigsub.errors import InputError
 from bigsub.storage.ids import IdSet
 from bigsub.storage.locations import place
-from bigsub.storage.text import UNLABELLED
+from bigsub.storage.text import TEXT, UNLABELLED
 
 HEADINGS = "weight", "weights", "sample weight"
 
@@ -24,6 +24,10 @@ HEADINGS = "weight", "weights", "sample weight"
 class Weights:
     ids: IdSet
     values: np.ndarray
+
+    @property
+    def counted(self) -> IdSet:
+        return IdSet.of(self.ids.array()[self.values > 0])
 
     def of(self, ids: IdSet) -> np.ndarray:
         """Rows that it does not know have the weight 1."""
@@ -50,6 +54,8 @@ class Weighted(Verbatim):
             raise InputError(f"{name} has the shape {values.shape}, for {len(data):,} rows.")
         for row in np.flatnonzero(~((values >= 0) & (values < np.inf)))[:1]:
             raise InputError(f"{name} has {values[row]} for row {row}. Weights must be 0 or more.")
+        if (most := values.max(initial=0)) and not 1e-100 < most < 1e100:
+            raise InputError(f"The largest weight in {name} is {most:g}. Scale them nearer to 1.")
         return cls(data, data.format, data.ids, values)
 
     def select(self, ids: IdSet) -> Weighted:
@@ -63,12 +69,22 @@ class Weighted(Verbatim):
 def with_weights(opened: Opened, source: str) -> Dataset:
     """`source` is a file, or the name of an array or column beside the rows. Both are as labels."""
     rows = opened.whole if isinstance(opened, OpenArray) else opened.store.rows
+    # Forgetting an image does not move the others' lines.
+    count = len(rows) if opened.store is None else opened.store.manifest.next_id
+
+    def names() -> np.ndarray:
+        found = np.array([f"/{number}" for number in range(count)], TEXT)
+        found[rows.ids.array()] = rows.names()
+        return found
+
+    if plain(source) in rows.format.headings:
+        raise InputError(f"The column {source} is one of the features. Give the weights as a file.")
     try:
         if (path := place(source)).is_file():
             sheet = None if path.suffix.lower() == ".npy" else read_sheet(path)
             heading = sheet and sheet.find(HEADINGS)
             column = sheet.rows[heading[0]].cells[heading[1]] if sheet and heading else None
-            cells = Labelling(source, column=column).of_rows(len(rows), rows.names)
+            cells = Labelling(source, column=column).of_rows(count, names)
         elif isinstance(opened, OpenArray):
             cells = open_data(replace(opened.given, labels=source, rows=None)).rows.labels()
         else:
@@ -78,7 +94,7 @@ def with_weights(opened: Opened, source: str) -> Dataset:
         raise InputError(
             f"The weights cannot be read. {reason.replace('label', 'weight')}"
         ) from None
-    cells = cells[rows.ids.positions(opened.rows.ids).array()]
+    cells = cells[opened.rows.ids.array()]
     for row in np.flatnonzero(cells == UNLABELLED)[:1]:
         raise InputError(f"{source} has no weight for {opened.rows.names()[row]}.")
     return Weighted.of(opened.rows, [_number(cell, source) for cell in cells.tolist()], source)

@@ -27,6 +27,8 @@ class Snapshot:
     estimator: dict[str, Any] = field(default_factory=dict)
     #: Stores that it has learnt from in a way that only Python can repeat.
     origins: tuple[Pin, ...] = ()
+    #: The rows that an unfinished fit had yet to absorb. It may have sampled any of them.
+    pending: IdSet = field(default_factory=IdSet)
 
     @property
     def pins(self) -> tuple[Pin, ...]:

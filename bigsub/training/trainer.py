@@ -144,13 +144,21 @@ class Trainer:
         if head and head.state:
             self._state = self.model.objects.read(head.state, self.method.state_type)
         # With no new rows, as in `forget`, the model's own copy of the weights serves.
-        has_new = not (head and head.pin) or data.ids - head.pin.ids
+        has_new = not (head and head.pin) or data.ids - head.pin.ids - head.pending
         weights = getattr(self.method, "weights", None)
         if weights and (has_new or request.settings.get("weights")):
             fit.data = with_weights(self.data, weights)
         if head and head.pin is None:
             self._state, self._saved = self.method.continued(self._state, fit), False
-        if self._state and (gone := self._state.ids - data.ids):
+        gone = self._state.ids - data.ids if self._state else IdSet()
+        if (
+            head
+            and self._state
+            and self.data.store is not None
+            and head.pending & self.data.store.erased
+        ):
+            gone = self._state.ids | head.pending
+        if self._state and gone:
             self._state, self._saved = self.method.without(self._state, gone, fit), False
         return fit
 
@@ -200,6 +208,7 @@ class Trainer:
             uses=self.method.objects_used(state),
             estimator=earlier.estimator if earlier else {},
             origins=earlier.origins if earlier else (),
+            pending=self.data.rows.ids - state.ids,
         )
         self._saved = True
         return self._head
@@ -273,6 +282,7 @@ def holds_forgotten(store: Store, snapshot: Snapshot) -> bool:
     for pin in filter(store.manifest.continues, snapshot.pins if erasures else ()):
         corrections = store.corrections(pin.ids, pin.store_version or 0)
         has_old_label = any(change.version < erasures[-1] for change in corrections)
-        if pin.ids & store.erased or (has_old_label and method_named(snapshot.method).holds_labels):
+        seen = pin.ids | snapshot.pending if pin is snapshot.pin else pin.ids
+        if seen & store.erased or (has_old_label and method_named(snapshot.method).holds_labels):
             return True
     return False

@@ -170,3 +170,19 @@ def test_estimators_take_an_iterable_of_batches():
         with pytest.raises(ValueError, match=problem):
             model.fit(iter(bad))
     assert model.n_samples_seen_ == 660
+
+
+def test_no_shard_is_dropped_for_its_name():
+    np.save("train.npy", np.eye(5, 4))
+    np.save("unlabelled.npy", np.eye(7, 4))
+    assert bigsub.fit("*.npy", "m", n_components=2).n_samples == 12
+
+
+def test_a_column_is_not_both_a_weight_and_a_feature(cli):
+    pq.write_table(pa.table({"a": [1.0, 2, 4], "b": [3.0, 1, 2], "weight": [1, 2, 3]}), "x.parquet")
+    assert "one of the features" in cli.error("fit", "x.parquet", "m", "--weights", "weight")
+
+
+def test_the_batches_of_an_autoencoder():
+    batches = np.random.default_rng(0).normal(size=(3, 50, 6))
+    assert bigsub.IncrementalPCA(2).fit((one, one) for one in batches).n_samples_seen_ == 150

@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import bigsub
 from bigsub import IncrementalPCA
+from bigsub.methods.pca.state import PcaState
+from bigsub.storage.model import Model
 from tests.support import faults
-from tests.support.data import decaying, faces, write_images
+from tests.support.data import decaying, faces, pixels, write_images
 
 
 def fed(model, rows, size, weights=None):
@@ -223,3 +226,68 @@ def test_a_killed_fit_with_every_option_resumes(small_steps, kill_at):
     assert faults.was_killed("fit", "x.npy", "model", n_components=0.9, kill_at=kill_at, **options)
     bigsub.fit("x.npy", "model", n_components=0.9, **options)
     assert_array_equal(bigsub.load("model").components_, bigsub.load("calm").components_)
+
+
+def test_constant_columns_stay_so_when_they_are_completed():
+    rows = load_digits().data
+    gappy = np.where(np.random.default_rng(0).random(rows.shape) < 0.1, np.nan, rows)
+    model = IncrementalPCA(10, standardize=True, missing="impute").fit(gappy)
+    assert_array_equal(model.scale_[[0, 32, 39]], 1)
+
+
+def test_rows_of_no_weight_prepare_nothing():
+    rows = np.where(np.eye(500, 10)[::-1], np.nan, mixed(500, 10))
+    rows[:5] = 1e20
+    model = IncrementalPCA(3, standardize=True, missing="impute")
+    expected = model.fit(rows[5:]).explained_variance_
+    found = model.fit(rows, sample_weight=np.arange(500) >= 5).explained_variance_
+    assert_allclose(found, expected, rtol=0.01)
+
+
+def test_a_saved_weighted_model_knows_its_rows(cli):
+    np.save("x.npy", rows := decaying(100, 6))
+    IncrementalPCA(2).fit(rows, sample_weight=np.arange(100) % 5).save("m")
+    assert "count twice" in cli.error("fit", "x.npy", "m")
+
+
+def interrupt(stage, done, total):
+    if stage == "fit" and done > total / 4:
+        raise KeyboardInterrupt
+
+
+@pytest.fixture
+def store(small_steps):
+    bigsub.ingest(pixels(1200), "store", labels=np.arange(1200) // 100)
+    return bigsub.open_store("store").rows.read()
+
+
+def test_forget_reaches_what_an_unfinished_fit_has_sampled(store):
+    def origin():
+        model = Model("m")
+        return model.objects.read(model.head.state, PcaState).preparation.origin
+
+    with pytest.raises(KeyboardInterrupt):
+        bigsub.fit("store", "m", progress=interrupt, n_components=3, standardize=True)
+    assert_allclose(origin(), store.mean(axis=0), rtol=1e-6)
+    count = Model("m").head.n_samples
+    assert count < 1100 and len(bigsub.forget("store", label="11").models) == 1
+    assert_allclose(origin(), store[:count].mean(axis=0), rtol=1e-6)
+
+
+def test_an_interrupted_forget_keeps_the_weights_in_their_places(store):
+    np.save("w.npy", weights := np.arange(1200) % 7)
+    bigsub.fit("store", "m", n_components=3, weights="w.npy", tolerance=1e-4)
+    Path("w.npy").rename("moved.npy")
+    with pytest.raises(KeyboardInterrupt):
+        bigsub.forget("store", label="0", progress=interrupt)
+    bigsub.forget("store", label="0")
+    assert_certified(bigsub.load("m"), np.repeat(store[100:], weights[100:], axis=0))
+    bigsub.fit("store", "m", weights="moved.npy")
+    assert_certified(bigsub.load("m"), np.repeat(store[100:], weights[100:], axis=0))
+
+
+def test_forgetting_all_that_has_weight_empties_the_model(store):
+    np.save("w.npy", 2 * (np.arange(1200) < 100))
+    bigsub.fit("store", "m", n_components=3, weights="w.npy")
+    bigsub.forget("store", label="0")
+    assert Model("m").published is None

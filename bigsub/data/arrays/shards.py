@@ -22,6 +22,7 @@ from bigsub.storage.place import Place
 from bigsub.storage.text import TEXT
 
 _WILD = re.compile(r"[*?[]")
+_ONLY_LABELS = re.compile(r"(?<![a-z])(labels|targets|classes)(?![a-z])", re.IGNORECASE)
 _OF_LABELS = re.compile("label|target|class", re.IGNORECASE)
 
 
@@ -80,7 +81,8 @@ def shards_at(path: Place) -> list[Place]:
     """The array files in a folder or of a pattern, without those that hold their labels."""
     found = [path / name for name in _visible(path)] if path.is_dir() else matching(path)
     arrays = sorted(filter(_is_array, found), key=natural)
-    return [file for file in arrays if not _OF_LABELS.search(file.name)] or arrays
+    paired = set(label_files(arrays).values())
+    return [f for f in arrays if f not in paired and not _ONLY_LABELS.search(f.name)]
 
 
 def open_shards(

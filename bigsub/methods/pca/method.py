@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from bigsub.data.weights import NO_WEIGHTS, Weights
-from bigsub.errors import InputError, check_choice
+from bigsub.errors import InputError, TooLittleError, check_choice
 from bigsub.linalg.certificate import ErrorBound
 from bigsub.linalg.eigenspace import Center, Eigenspace, Recipe, decomposed, is_narrow
 from bigsub.messages import note, setting
@@ -58,6 +58,8 @@ class Pca(Method[PcaState]):
         check_choice("center", self.center, get_args(Center))
         check_choice("schedule", self.schedule, ("fold", "stream"))
         check_choice("missing", self.missing, ("error", "impute"))
+        if self.missing == "impute" and self.center == "fixed":
+            raise InputError(f"`missing` does not apply to {setting('center', self.center)}.")
         if self.standardize and self.center != "running":
             raise InputError(f"`standardize` does not apply to {setting('center', self.center)}.")
 
@@ -84,13 +86,14 @@ class Pca(Method[PcaState]):
 
     def plan(self, state: PcaState | None, fit: FitContext) -> Plan[PcaState] | None:
         state = self._weighted(state or self._begun(fit), fit)
-        state = self._roomy(self._prepared(state, fit), fit)
         if state.weights and not (
             state.weights.values.any() or state.ids - fit.data.ids or state.base
         ):
-            raise InputError("The weights are all zero.")
-        if state.weights and self.schedule == "stream":
-            raise InputError(f"Weights do not apply to {setting('schedule', 'stream')}.")
+            raise TooLittleError("The weights are all zero.")
+        for name, value in ("schedule", "stream"), ("center", "fixed"):
+            if state.weights and getattr(self, name) == value:
+                raise InputError(f"Weights do not apply to {setting(name, value)}.")
+        state = self._roomy(self._prepared(state, fit), fit)
         summarizer = self.summarizer_of(state, fit.refine)
         schedule = plan_stream if self.schedule == "stream" else plan_fold
         return state.plan(summarizer, self.goal(fit.refine, summarizer.wanted), fit, schedule)
@@ -119,14 +122,15 @@ class Pca(Method[PcaState]):
         later = None if self.prepares else state.without(gone, self.summarizer_of(state))
         if not (weights := state.weights):
             return later
-        weights = Weights(kept := weights.ids - gone, weights.of(kept))
+        weights = Weights(kept := weights.ids & fit.data.ids, weights.of(kept))
         return replace(later or self._begun(fit), weights=weights)
 
     def continued(self, state: PcaState, fit: FitContext) -> PcaState:
         if self.prepares:
             return super().continued(state, fit)
         base, summarizer = self.space(state), self.summarizer_of(state)
-        if begins_with(base, summarizer.recipe, fit):
+        weights = state.weights.of(state.ids) if state.weights and not state.base else None
+        if begins_with(base, summarizer.recipe, fit, weights):
             raise InputError(
                 f"This model has learnt from the first {base.count:,} of these images already, and "
                 "they would count twice. Give only new images, or a new folder for a new model."
@@ -174,16 +178,17 @@ class Pca(Method[PcaState]):
         """With a preparation that suits the rows. A change makes it read them again, if it can."""
         if not self.prepares:
             return state
-        summarizer, new = self.summarizer_of(state), fit.data.select(fit.data.ids - state.ids)
+        counted = fit.data.select(state.weights.counted) if state.weights else fit.data
+        summarizer, new = self.summarizer_of(state), counted.select(counted.ids - state.ids)
         old, can_reread = state.preparation, state.can_reread(fit.data)
         if old and (state.is_under_way or (state.refinement and not len(new))):
             return state
         how = summarizer.wanted or 1, self.standardize, self.missing == "impute"
-        if not old or (can_reread and old.is_outgrown(len(fit.data))):
-            fresh = Preparation().renewed(state.fold.open.emptied(), fit.data, *how)
+        if not old or (can_reread and old.is_outgrown(len(counted))):
+            fresh = Preparation().renewed(state.fold.open.emptied(), counted, *how)
             return self._begun(fit, state, preparation=fresh)
         space = state.fold.whole(summarizer)
-        if len(new) and old.is_outgrown(len(state.ids) + len(new)):
+        if len(new) and not can_reread and old.is_outgrown(len(state.ids) + len(new)):
             later = old.renewed(space, new, *how)
         elif old.is_uneven(space):
             later = old.exact(space)

@@ -71,6 +71,10 @@ class Preparation:
             for start in range(0, len(filled), ROUND_ROWS):
                 space = absorb(space, later.in_units(filled[start : start + ROUND_ROWS]), recipe)
             completer = later.faces(space, k, narrow=sample.dtype == np.float32, impute=True)
+            if standardize:
+                # Any trace of noise in a constant column would be scaled up to a variance of 1.
+                components = completer.components * (later._variances(space) > 0)
+                completer = replace(completer, components=components)
             later = replace(later, completer=completer)
         return later
 
