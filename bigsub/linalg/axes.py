@@ -94,7 +94,8 @@ def _noise_floor(space: Eigenspace, components: np.ndarray) -> np.ndarray:
 
     It is judged column by column, so that a column of small numbers is not mistaken for noise.
     """
-    per_column = space.grain**2 * (16 * space.column_scatter + space.weight * space.mean**2 / 4)
+    per_column = 16 * space.grain**2 * space.column_scatter
+    per_column += space.weight * (space.grain * space.mean / 2) ** 2
     # Marchenko-Pastur: the largest eigenvalue of noise exceeds the average by this factor.
     peak = (1 + np.sqrt(len(space.mean) / max(space.count, 1))) ** 2
     return peak * np.einsum("ij,ij,j->i", components, components, per_column)

@@ -106,6 +106,8 @@ class Method(Protocol, Generic[S]):
     holds_labels: ClassVar[bool] = False
     #: Whether it learns from must-links and cannot-links.
     takes_links: ClassVar[bool] = False
+    #: Whether `n_components` may be a share of the variance.
+    takes_share: ClassVar[bool] = False
 
     @abstractmethod
     def plan(self, state: S | None, fit: FitContext) -> Plan[S] | None:

@@ -44,7 +44,7 @@ class FitRequest:
             others = " or ".join(key for key, other in METHODS.items() if name in _takes(other))
             chosen = setting("method", kind.name)
             raise InputError(f"`{name}` does not apply to {chosen}. It is for {others}.")
-        if isinstance(given.get("n_components"), float) and kind.name != "pca":
+        if isinstance(given.get("n_components"), float) and not kind.takes_share:
             raise InputError(f"`n_components` must be a whole number for {kind.name}.")
         if isinstance(weights := given.get("weights"), str | PathLike):
             given["weights"] = absolute(weights) if place(weights).is_file() else str(weights)

@@ -184,6 +184,7 @@ def test_kernel_passes_do_not_magnify_rounding(seed, shape):
     assert_holds(model.error_bound_, np.linalg.svdvals(rows - rows.mean(axis=0)) ** 2)
 
 
+@pytest.mark.filterwarnings("ignore:The data has only")
 def test_a_kernel_tolerance_covers_the_components_that_are_lacking():
     rows = np.random.default_rng(0).normal(size=(250, 2)) * [1, 0.6]
     model = bigsub.IncrementalKernelPCA(10, kernel="poly", landmarks=30, tolerance=0.01)
@@ -219,6 +220,7 @@ def test_certificates_at_extreme_scales():
     rows = np.random.default_rng(0).normal(size=(400, 300))
     huge = bigsub.IncrementalPCA(3).fit((rows + 1000) * 1e150)
     assert_holds(huge.error_bound_, np.linalg.eigvalsh(np.cov(rows.T))[::-1] * 1e300)
+    assert huge.explained_variance_.all()
     tiny = bigsub.IncrementalKernelPCA(3).fit(np.float32(rows * 1e-25))
     true = KernelPCA(3, kernel="rbf", gamma=tiny.gamma_ * 1e-50).fit(rows).eigenvalues_
     assert_allclose(tiny.eigenvalues_, true, atol=tiny.error_bound_.variance + 1e-5)

@@ -38,6 +38,7 @@ FIRST_ROOM = 128
 class Pca(Method[PcaState]):
     name, title = "pca", "Eigenfaces"
     state_type, projection_type = PcaState, Eigenfaces
+    takes_share = True
 
     #: A number, or the share of the variance that they are to hold.
     n_components: int | float = 100
