@@ -58,12 +58,12 @@ class ErrorBound:
     >>> from sklearn.datasets import load_digits
     >>> from bigsub import IncrementalPCA
     >>> X = load_digits().data
-    >>> pca = IncrementalPCA(5, spare=5, batch_size=100, tolerance=1e-3).fit(X)
+    >>> pca = IncrementalPCA(5, spare=5, batch_size=100, tolerance=1e-4).fit(X)
     >>> least, most = pca.error_bound_.variances.T
     >>> true = np.linalg.eigvalsh(np.cov(X.T))[::-1][:5]
     >>> print(np.all((least <= true) & (true <= most)), np.all(most < 1.002 * least))
     True True
-    >>> print(pca.error_bound_.subspace_angle(5) < 0.1)
+    >>> print(pca.error_bound_.subspace_angle(5) < 0.01)
     True
     """
 
