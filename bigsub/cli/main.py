@@ -54,6 +54,9 @@ for command in (
 def main(arguments: list[str] | None = None) -> None:
     # Arrow's own allocator keeps some 250 MB that it has finished with, and is no faster.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if arguments is None:
+        # A listing of a million files has no cycles, and would be searched for them many times.
+        gc.set_threshold(100_000)
     # A job file spells its keys as Python does.
     is_job = (arguments or sys.argv[1:])[:1] == ["run"]
     handler = console.Messages({} if is_job else _flags())

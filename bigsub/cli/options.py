@@ -107,6 +107,9 @@ def compute(command: Command) -> Command:
     )
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        from bigsub.execution.allocator import reuse_freed_memory
+
+        reuse_freed_memory()
         names = "workers", "scheduler", "scheduler_file", "memory", "wait"
         command(compute=bigsub.Compute(**{name: given.pop(name) for name in names}), **given)
 

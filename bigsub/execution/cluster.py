@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 import warnings
 from collections import Counter, deque
@@ -20,6 +21,7 @@ from distributed.comm import CommClosedError
 from bigsub import __version__
 from bigsub.data.dataset import Dataset
 from bigsub.errors import ClusterError
+from bigsub.execution.allocator import reuse_freed_memory
 from bigsub.execution.blas import one_blas_thread
 from bigsub.execution.budget import Needs
 from bigsub.execution.runner import Combine, persistently
@@ -27,7 +29,6 @@ from bigsub.execution.worker_checks import (
     check_workers,
     mismatch,
     results_at_once,
-    reuse_freed_memory,
     tasks_at_once,
 )
 from bigsub.storage.ids import new_id
@@ -185,7 +186,9 @@ def _run(version: str, task: _Opaque, item: _Opaque, computed: Any = None) -> An
     """`computed` is the Dask array of the dataset `item`, if it had one."""
     if version != __version__:
         raise ClusterError(mismatch("A worker", __version__, version))
-    reuse_freed_memory()
+    # Only a worker in a process of its own has this.
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ:
+        reuse_freed_memory()
     with one_blas_thread():
         return persistently(
             task.value, item.value if computed is None else item.value.holding(computed)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
+from bigsub.execution.allocator import reuse_freed_memory
 from bigsub.execution.blas import one_blas_thread
 from bigsub.execution.budget import Needs
 from bigsub.execution.runner import Combine, Pending, persistently
@@ -84,6 +85,7 @@ def _follow_parent(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
+    reuse_freed_memory()
     for number in SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
-import platform
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from bigsub import __version__
@@ -16,9 +12,6 @@ from bigsub.messages import show_bytes
 
 if TYPE_CHECKING:
     from distributed import Client
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-#: Where glibc, left alone, lets its own threshold rise to.
-LARGEST_REUSED_BYTES = 32 << 20
 
 
 def check_workers(client: Client, workers: Sequence[str], places: Sequence[str]) -> None:
@@ -81,12 +74,3 @@ def _question() -> Callable[[Sequence[str]], tuple[str | None, str | None]]:
     ask.__annotations__ = {}
     ask.__module__ = "__main__"
     return ask
-
-
-@cache
-def reuse_freed_memory() -> None:
-    """Dask has glibc map every array over 128 kB afresh, whose page faults double a task's time."""
-    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED_BYTES)
-        mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_REUSED_BYTES)

@@ -9,10 +9,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import IO, TYPE_CHECKING, Any, Protocol, cast
 
-from bigsub.data.files import check_expansion, reading
+from bigsub.data.files import check_expansion, most_expanded, reading
 from bigsub.errors import BigsubError
+from bigsub.ingestion.tar_headers import Member, plain_members
 from bigsub.storage.local import Local
 from bigsub.storage.place import Place
 from bigsub.storage.text import canonical
@@ -174,29 +175,34 @@ class Tar:
 
     def entries(self) -> list[Entry]:
         """In the archive's own order, since a compressed one can only be read forwards."""
-        size, stamp, total, entries = self.path.size(), self.path.stamp(), 0, []
+        file, stamp = cast(IO[bytes], self.archive.fileobj), self.path.stamp()
         with reading(self.path):
-            for member in self.archive:
-                total += member.size + MEMBER_BYTES
-                check_expansion(self.path, size, total)
-                if member.isfile() or member.islnk():
-                    where = f"{stamp} {member.offset}"
-                    entries.append(Entry(member_name(member.name), member.size, where, member))
-            # A tar that is cut between two members looks whole, but for its missing end.
-            self.archive.fileobj.seek(self.archive.offset)
-            if self.archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise ValueError("it stops before its end")
-            self.archive.fileobj.read(1 << 20)
-        return entries
+            members = plain_members(file, most_expanded(self.path.size())) or self._members()
+            # A compressed one has its checksum at its end.
+            file.read(1 << 20)
+        return [Entry(member_name(m.name), m.size, f"{stamp} {m.offset}", m) for m in members]
 
     def fetch(self, entry: Entry) -> bytes | Exception:
         with reading(self.path):
-            if entry.handle.isfile() and not entry.handle.issparse():
-                # For a small file, this is several times as fast as `extractfile`.
+            if isinstance(entry.handle, Member):
                 self.archive.fileobj.seek(entry.handle.offset_data)
                 return self.archive.fileobj.read(entry.size)
             member = self.archive.extractfile(entry.handle)
             return member.read() if member else ValueError("it is a link to no file")
+
+    def _members(self) -> list[Member | tarfile.TarInfo]:
+        size, total, members = self.path.size(), 0, list[Member | tarfile.TarInfo]()
+        for member in self.archive:
+            check_expansion(self.path, size, total := total + member.size + MEMBER_BYTES)
+            if member.isfile() and not member.issparse():
+                members.append(Member(member.name, member.size, member.offset, member.offset_data))
+            elif member.isfile() or member.islnk():
+                members.append(member)
+        # A tar that is cut between two members looks whole, but for its missing end.
+        self.archive.fileobj.seek(self.archive.offset)
+        if self.archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise ValueError("it stops before its end")
+        return members
 
 
 def _file_entry(path: str, name: str) -> Entry:
@@ -209,6 +215,8 @@ def _file_entry(path: str, name: str) -> Entry:
 
 
 def member_name(name: str) -> str:
+    if name.isascii() and "/" not in name and "\\" not in name and name.strip("."):
+        return name
     parts = _text(name).replace("\\", "/").split("/")
     return "/".join(part for part in parts if part not in ("", ".", ".."))
 

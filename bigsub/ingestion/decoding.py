@@ -3,14 +3,17 @@
 import io
 import re
 import warnings
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from bigsub.data.arrays.array_data import is_within
 from bigsub.data.pictures import LEAST_GREYS, BadImageError
 from bigsub.ingestion.containers import is_hidden
+from bigsub.storage.image_format import MAX_PIXELS
 
 #: Formats that start another program, or of which Pillow reads only the header.
 _NOT_DECODED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG"}
@@ -21,6 +24,8 @@ _TEXT |= {".xmp", ".toml", ".yaml", ".yml", ".html", ".pdf", ".ini", ".db"}
 _NOTICE = re.compile("[A-Z_]+|Makefile")
 #: How a whole file of each format ends, but for any padding.
 _ENDINGS = {"PNG": b"IEND", "JPEG": b"\xff\xd9", "MPO": b"\xff\xd9"}
+SMALL_JPEG_BYTES = 1 << 17
+_JFIF, _TAGS, _JPEG_MODES = b"\xff\xd8\xff\xe0", b"\xff\xe1", {"YCbCr": "RGBX", "Gray": "L"}
 #: What makes an image upright, for each EXIF orientation.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -68,12 +73,16 @@ def could_be_image(name: str) -> bool:
 
 def is_renamed(name: str) -> bool:
     """Like face.pgm.bad or face.jpg.orig."""
+    if name.count(".") < 2:
+        return False
     stem, _, ending = name.lower().rpartition(".")
     return "." in stem and is_named_as_image(stem) and f".{ending}" not in _extensions() | _TEXT
 
 
 def decode(name: str, content: bytes) -> Image.Image:
-    """The picture, upright: in mode L or RGB, or in mode F if it has more than 256 greys."""
+    """The picture, upright: in mode L, RGB or RGBX, or in F if it has more than 256 greys."""
+    if len(content) < SMALL_JPEG_BYTES and (image := _small_jpeg(content)):
+        return image
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(io.BytesIO(content), formats=_formats())
@@ -89,6 +98,17 @@ def decode(name: str, content: bytes) -> Image.Image:
         if _suffix(name) in _TEXT:
             raise NoImageError from None
         raise BadImageError(str(error).rstrip(".") or type(error).__name__) from None
+
+
+def _small_jpeg(content: bytes) -> Image.Image | None:
+    """The same pixels in half of Pillow's time, if it is sound and has no tags to turn it."""
+    if content.startswith(_JFIF) and content.endswith(_ENDINGS["JPEG"]) and _TAGS not in content:
+        with suppress(ValueError):
+            height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
+            if height * width <= MAX_PIXELS and (mode := _JPEG_MODES.get(colours)):
+                pixels = simplejpeg.decode_jpeg(content, "GRAY" if mode == "L" else mode)
+                return Image.frombuffer(mode, (width, height), pixels, "raw", mode, 0, 1)
+    return None
 
 
 def plain(image: Image.Image) -> Image.Image:

@@ -40,10 +40,15 @@ class ImageFiles:
         align: Place | None = None,
     ) -> None:
         self.location, self._container = location, container
-        self._entries, self._renamed, self.top = listing.entries, listing.renamed, container.name
+        self._renamed, self.top, is_usual = (
+            listing.renamed,
+            container.name,
+            labelling == Labelling(),
+        )
+        self._entries, beside = (
+            labels_beside(container, listing) if is_usual else (listing.entries, None)
+        )
         self._names = np.array([entry.name for entry in self._entries], TEXT)
-        is_usual = labelling == Labelling()
-        beside = labels_beside(container, listing.every, self._names) if is_usual else None
         by_path = labelling.pattern or labelling.rule in RULES or labelling.is_deferred
         if self._entries and self._entries[0].label is not None and not by_path:
             beside = np.array([entry.label for entry in self._entries], TEXT)

@@ -13,6 +13,7 @@ from bigsub.errors import InputError
 from bigsub.ingestion.containers import Container, Entry, Listed, Tar
 from bigsub.ingestion.decoding import could_be_image, is_named_as_image
 from bigsub.ingestion.folders import people_in_folders
+from bigsub.ingestion.selection import Listing
 from bigsub.storage.text import TEXT, UNLABELLED, as_labels, canonical
 
 MOST_LIST_COLUMNS = 4
@@ -41,23 +42,27 @@ def labels_of_files(labelling: Labelling, names: np.ndarray, top_folder: str) ->
     return np.array(labels, TEXT)
 
 
-def labels_beside(
-    container: Container, entries: list[Entry], names: np.ndarray
-) -> np.ndarray | None:
-    """From KEY.cls for each KEY.jpg; or KEY.json, in a tar whose folders say nothing."""
-    if not isinstance(container, Tar) and not any(e.name[-4:].lower() == ".cls" for e in entries):
-        return None
-    pictures = {_key(name) for name in names if is_named_as_image(name)}
-    is_flat = isinstance(container, Tar) and len({key.rpartition("/")[0] for key in pictures}) == 1
+def labels_beside(container: Container, listing: Listing) -> tuple[list[Entry], np.ndarray | None]:
+    """From KEY.cls for each KEY.jpg; or KEY.json, in a tar whose folders say nothing.
+
+    Returns the entries that are left without those files, and their labels.
+    """
+    entries, every, is_tar = listing.entries, listing.every, isinstance(container, Tar)
+    if not is_tar and not any(entry.name[-4:].lower() == ".cls" for entry in every):
+        return entries, None
+    pictures = {_key(entry.name) for entry in entries if is_named_as_image(entry.name)}
+    is_flat = is_tar and len({key.rpartition("/")[0] for key in pictures}) == 1
     suffixes = (".cls", ".json") if is_flat else (".cls",)
-    beside = (e for e in entries if e.name.lower().endswith(suffixes) and _key(e.name) in pictures)
-    found = {_key(entry.name): label for entry in beside if (label := _label_in(entry, container))}
+    beside = [e for e in every if e.name.lower().endswith(suffixes) and _key(e.name) in pictures]
+    labels = as_labels(np.array([_label_in(entry, container) for entry in beside], TEXT))
+    found = {_key(e.name): label for e, label in zip(beside, labels.tolist(), strict=True) if label}
     # An archive can be named after its person, but a shard is not.
-    if not found and not (
-        is_flat and _SHARD.fullmatch(container.name) and len(entries) > len(pictures)
-    ):
-        return None
-    return np.array([found.get(_key(name), UNLABELLED) for name in names], TEXT)
+    is_shard = is_flat and _SHARD.fullmatch(container.name) and len(every) > len(pictures)
+    if not found and not is_shard:
+        return entries, None
+    used = set(map(id, beside))
+    entries = [entry for entry in entries if id(entry) not in used]
+    return entries, np.array([found.get(_key(entry.name), UNLABELLED) for entry in entries], TEXT)
 
 
 def listed_images(sheet: Sheet) -> Listed | None:
@@ -83,7 +88,7 @@ def _key(name: str) -> str:
     return name.rpartition(".")[0]
 
 
-def _label_in(entry: Entry, container: Container) -> str:
+def _label_in(entry: Entry, container: Container) -> object:
     try:
         if isinstance(fetched := container.fetch(entry), Exception):
             raise fetched
@@ -96,7 +101,7 @@ def _label_in(entry: Entry, container: Container) -> str:
     if isinstance(value, dict):
         fields = {plain(key): item for key, item in value.items()}
         value = next((fields[key] for key in _KEYS if key in fields), None)
-    return UNLABELLED if isinstance(value, dict | list) else as_labels(np.array([value], TEXT))[0]
+    return None if isinstance(value, dict | list) else value
 
 
 def label_in_filename(name: str) -> str:

@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from itertools import chain
 from typing import Literal
 
 import numpy as np
 import xxhash
 
 from bigsub.linalg.operators import widened
-from bigsub.linalg.stack import cached_slices
 
 MAX_PIXELS = 1024 * 1024
+DIGEST_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -45,5 +44,12 @@ class ImageFormat:
 
 def pixel_digests(rows: np.ndarray) -> np.ndarray:
     """A number for each row that identifies its values, whatever type they are stored in."""
-    blocks = (np.ascontiguousarray(widened(rows[some]), np.float32) for some in cached_slices(rows))
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, chain.from_iterable(blocks)), np.uint64)
+    # One small buffer for all stays in the cache, and needs no new pages.
+    rows, digests = rows.reshape(len(rows), math.prod(rows.shape[1:])), list[int]()
+    step = max(DIGEST_VALUES // max(rows.shape[1], 1), 1)
+    buffer = np.empty((min(step, len(rows)), rows.shape[1]), np.float32)
+    for start in range(0, len(rows), step):
+        block = widened(rows[start : start + step])
+        np.copyto(floats := buffer[: len(block)], block, "unsafe")
+        digests += map(xxhash.xxh3_64_intdigest, floats)
+    return np.array(digests, np.uint64)

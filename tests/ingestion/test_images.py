@@ -77,3 +77,12 @@ def test_a_file_named_as_an_image_must_be_one(content):
 def test_text_is_no_image(content):
     with pytest.raises(NoImageError):
         decode("notes.txt", content)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("how", [{"subsampling": 0}, {"subsampling": 1}, {}, {"progressive": True}])
+def test_small_jpegs_have_the_pixels_that_pillow_reads(mode, how):
+    noise = np.random.default_rng(0).integers(0, 256, (37, 23, 3), np.uint8)
+    Image.fromarray(noise).convert(mode).save(file := io.BytesIO(), "JPEG", **how)
+    found = decode("a.jpg", file.getvalue()).convert("RGB")
+    assert np.array_equal(found, Image.open(file).convert("RGB"))
