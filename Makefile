@@ -23,7 +23,7 @@ test: install
 test-lowest:
 	uv venv --quiet --clear --python 3.11 $(VENV)-lowest
 	uv pip compile pyproject.toml --extra s3 --extra parquet --extra tiff --extra onnx \
-		--extra slurm --extra experiments --quiet \
+		--extra photos --extra slurm --extra experiments --quiet \
 		--python-version 3.11 --resolution lowest-direct --no-deps --output-file $(VENV)-lowest/lowest.txt
 	uv pip install --quiet --python $(VENV)-lowest --constraint $(VENV)-lowest/lowest.txt --editable ".[dev]"
 	$(VENV)-lowest/bin/pytest -n 2 --dist worksteal $(PYTEST_ARGS)

@@ -26,17 +26,14 @@ if TYPE_CHECKING:
     help="Image folders, archives, arrays or tables.",
 )
 @options.store
+@flag("--detect", help="Find the main face in each photo, and align it.")
+@options.describing_faces
 @option("--size", metavar="HxW", help="Scale and crop every image to this size.")
 @flag("--stretch", help="Reach --size by distorting, not by cropping.")
 @flag("--color", help="Keep red, green and blue.")
 @options.align
 @flag("--equalize", help="Equalise each histogram.")
-@option(
-    "--labels",
-    metavar="folder|parent|filename|none|FILE",
-    help="Where the labels are. By default, in the folder names or beside an array.",
-)
-@option("--label-pattern", metavar="REGEX", help="The label is this pattern's first group.")
+@options.labelling
 @option(
     "--label-column", metavar="NAME", help="A table's labels: a heading, a number from 1, or last."
 )
@@ -47,11 +44,10 @@ if TYPE_CHECKING:
 @option(
     "--order", metavar="row|column", help="How flat rows run. By default, column for MATLAB only."
 )
-@option("--include", multiple=True, metavar="PATTERN", help="Take only files like '*.pgm'.")
-@option("--exclude", multiple=True, metavar="PATTERN", help="Leave out files like '*Ambient*'.")
+@options.selecting
 @flag("--skip-bad", help="List unreadable images and go on.")
 @options.fill_missing
-@flag("--readmit", help="Accept images that were forgotten earlier.")
+@options.readmit
 @options.compute
 @options.json
 def ingest(

@@ -38,6 +38,30 @@ fill_missing = flag("--fill-missing", help="Read an array's missing chunks as bl
 align = option(
     "--align", metavar="FILE", help="Align by the eye and mouth positions in this table."
 )
+describing_faces = together(
+    option("--detector", metavar="FILE", help="Find faces with this YuNet file, and fetch none."),
+    option(
+        "--features",
+        metavar="pixels|lbp|FILE.onnx",
+        help="Store pixels, local textures, or your network's embeddings.",
+    ),
+    option("--channels", metavar="rgb|bgr", help="The order of that network's colours."),
+    option("--input-range", metavar="LOW:HIGH", help="Its values of black and white, as in 0:255."),
+)
+labelling = together(
+    option(
+        "--labels",
+        metavar="folder|parent|filename|none|FILE",
+        help="Where the labels are. By default, in the folder names or beside an array.",
+    ),
+    option("--label-pattern", metavar="REGEX", help="The label is this pattern's first group."),
+)
+selecting = together(
+    option("--include", multiple=True, metavar="PATTERN", help="Take only files like '*.pgm'."),
+    option("--exclude", multiple=True, metavar="PATTERN", help="Leave out files like '*Ambient*'."),
+)
+readmit = flag("--readmit", help="Accept images that were forgotten earlier.")
+metric = option("--metric", metavar="euclidean|cosine", help="By default, the model's own.")
 matching = together(
     option(
         "--gallery",
@@ -49,7 +73,7 @@ matching = together(
         metavar="neighbor|mean",
         help="Compare with each image (the default), or each mean.",
     ),
-    option("--metric", metavar="euclidean|cosine", help="By default, euclidean."),
+    metric,
     option(
         "--threshold",
         type=float,

@@ -14,6 +14,13 @@ from bigsub.storage.image_format import ImageFormat
 
 def check_comparable(given: ImageFormat, wanted: ImageFormat, title: str, example: str) -> None:
     """Raise unless `conform` can bring the rows of `title` to the format of `example`."""
+    # Bare rows may be descriptors of any kind.
+    are_known = all(one.descriptor or len(one.shape) > 1 for one in (given, wanted))
+    if are_known and given.descriptor != wanted.descriptor:
+        raise InputError(
+            f"{title} holds {preparation(given)}, and {example} is {preparation(wanted)}. "
+            "Ingest both with the same options."
+        )
     redrawable = len(given.shape) > 1 and (wanted.resize or given.shape[:2] == wanted.shape[:2])
     if not _same_shape(given, wanted) and not redrawable:
         raise InputError(
@@ -53,6 +60,7 @@ def joint_format(one: ImageFormat, other: ImageFormat, title: str, second: str) 
         f"their sizes are {one.size} and {other.size}": not _same_shape(one, other),
         "only one is equalised": one.equalize != other.equalize,
         "only one is aligned": one.aligned != other.aligned,
+        "their faces were not found by the same detector": one.detector != other.detector,
         "one is cropped, and one stretched": {one.resize, other.resize} == {"crop", "stretch"},
         "their values are on different scales": is_picture and one.white != other.white,
         "their columns have other headings, or another order": _reorders(one, other),
@@ -69,6 +77,7 @@ def joint_format(one: ImageFormat, other: ImageFormat, title: str, second: str) 
         dtype=np.result_type(one.dtype, other.dtype).name,
         resize=one.resize or other.resize,
         headings=one.headings or other.headings,
+        descriptor=one.descriptor or other.descriptor,
     )
 
 
@@ -101,6 +110,13 @@ def in_type(rows: np.ndarray, stored: ImageFormat, title: str) -> np.ndarray:
     if wider != dtype and (converted != rows).any():
         raise TooNarrowError(f"The values of {title} do not fit in {dtype}", wider.name)
     return converted
+
+
+def as_greys(rows: np.ndarray, given: ImageFormat) -> np.ndarray:
+    _check_range(rows, given)
+    if rows.dtype == np.uint8 and given.white != 1:
+        return rows
+    return np.rint(rows * (255 / (given.white or 255))).clip(0, 255).astype(np.uint8)
 
 
 def conformed(data: Dataset, wanted: ImageFormat, title: str, example: str) -> Dataset:
@@ -155,13 +171,19 @@ def _redrawn(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.nd
 
     from bigsub.data.pictures import prepare
 
-    _check_range(rows, given)
     shape = wanted.shape if _same_shape(given, wanted) else given.shape
     out = np.empty((len(rows), wanted.n_features), wanted.dtype)
-    for number, row in enumerate(rows):
-        greys = np.rint(row * (255 / (given.white or 255))).clip(0, 255).astype(np.uint8)
+    for number, greys in enumerate(as_greys(rows, given)):
         out[number] = prepare(Image.fromarray(greys.reshape(shape)), wanted).ravel()
     return out
+
+
+def preparation(stored: ImageFormat) -> str:
+    """In words, such as "lbp features of detected faces"."""
+    network = stored.descriptor and stored.descriptor.network
+    name = f"features by {network.path} ({network.sha256[:8]})" if network else "lbp features"
+    faces = "detected faces" if stored.picture.detector else "whole images"
+    return f"{name if stored.descriptor else 'pixels'} of {faces}"
 
 
 def _scale_error(title: str, example: str) -> InputError:

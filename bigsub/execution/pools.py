@@ -72,7 +72,7 @@ def process_pool(workers: int, resources: ExitStack) -> ExecutorPool:
         workers,
         initializer=_follow_parent,
         initargs=(os.getpid(),),
-        env={"OPENBLAS_NUM_THREADS": "1"},
+        env={"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"},
     )
     return ExecutorPool(resources.enter_context(executor), workers)
 

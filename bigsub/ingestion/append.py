@@ -148,7 +148,9 @@ class Appender:
             if not new or self._try(replace(self._manifest, staged=(*self._manifest.staged, *new))):
                 return
 
-    def commit(self, *, relabel: bool, same_sources: bool = False) -> Appended:
+    def commit(
+        self, *, relabel: bool, same_sources: bool = False, is_enrolment: bool = False
+    ) -> Appended:
         """Make one new version of all that was offered and is not in the store by now.
 
         With `relabel`, images that the store holds already take the labels offered. Images follow
@@ -161,6 +163,7 @@ class Appender:
             self._refresh()
             self._require(self._held)
             draft = Draft(self._manifest, partial(read_part, self.folder), self._write)
+            draft.change = replace(draft.change, is_enrolment=is_enrolment)
             stored = self._hashes((part.id for part in draft.parts), "keys")
             if relabel:
                 take_labels(draft, self.folder, offered, self._keys_of)

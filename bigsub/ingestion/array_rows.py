@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigsub.data.arrays.array_data import ArrayData
-from bigsub.data.conform import check_storable, conform, in_type
+from bigsub.data.conform import as_greys, check_storable, conform, in_type
 from bigsub.errors import InputError
+from bigsub.ingestion.describing import no_thumbnails
+from bigsub.ingestion.image_files import FileParcel
 from bigsub.ingestion.source import Loaded, Offer
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat, pixel_digests
@@ -75,22 +77,34 @@ class RowParcel:
 
     def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
         given = self.data.format
+        are_photos = len(given.shape) > 1 and bool(stored.descriptor or stored.detector)
         try:
-            check_storable(given, stored, self.data.title, example)
+            if not are_photos:
+                check_storable(given, stored, self.data.title, example)
+            elif given.white is None:
+                raise InputError(
+                    f"The values of {self.data.title} run neither from 0 to 255 nor from 0 to 1, "
+                    "so they are no pictures. Scale them to one of those ranges."
+                )
         except InputError as error:
             if is_new or not skip_bad:
                 raise
-            nothing = np.empty((0, *stored.shape), stored.dtype)
-            bad = [(name, str(error).partition(". ")[0]) for name in self.data.names()]
-            return Loaded(np.empty(0, int), nothing, [], pixel_digests(nothing), bad)
+            problem = ValueError(str(error).partition(". ")[0])
+            refused = FileParcel([(name, problem) for name in self.data.names()], None)
+            return refused.load(stored, example, skip_bad=skip_bad, is_new=is_new)
         slabs = self.data.select(self.data.ids - self.data.holes).slabs()
         rows = np.concatenate([np.empty((0, given.n_features), given.dtype), *slabs])
         finite = ~np.isin(self.data.ids.array(), (self.data.ids & self.data.holes).array())
         finite[finite.copy()] = sound = np.isfinite(rows).all(axis=1)
         wrong = zip(self.data.names()[~finite], self.data.ids.array()[~finite], strict=True)
         bad = [(name, self.problems.get(row, "it contains NaN or infinity")) for name, row in wrong]
-        rows = rows[sound] if bad else rows
+        rows, kept = rows[sound] if bad else rows, np.flatnonzero(finite)
+        if are_photos:
+            photos = as_greys(rows, given).reshape(-1, *given.shape)
+            parcel = FileParcel(list(zip(self.data.names()[finite], photos, strict=True)), None)
+            loaded = parcel.load(stored, example, skip_bad=skip_bad, is_new=is_new)
+            return replace(loaded, kept=kept[loaded.kept], bad=bad + loaded.bad)
         hashes = [hashlib.sha256(row.data).digest() for row in rows]
         pixels = in_type(conform(rows, given, stored), stored, self.data.title)
-        pixels = pixels.reshape(len(rows), *stored.shape)
-        return Loaded(np.flatnonzero(finite), pixels, hashes, pixel_digests(pixels), bad)
+        pixels, small = pixels.reshape(len(rows), *stored.shape), no_thumbnails(len(rows), stored)
+        return Loaded(kept, pixels, hashes, pixel_digests(pixels), small, bad)

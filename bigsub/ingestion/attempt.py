@@ -16,6 +16,7 @@ from bigsub.execution.runner import Runner
 from bigsub.ingestion.append import Appended, Appender
 from bigsub.ingestion.intake import Consignment, Intake
 from bigsub.ingestion.opening import Sources
+from bigsub.ingestion.preparation import continued_format, new_format
 from bigsub.ingestion.reading import Reading
 from bigsub.ingestion.source import Offer, Source
 from bigsub.messages import Progress, counted, note
@@ -37,6 +38,8 @@ MANY_PARCELS, LEAST_PART_SHARE, MOST_PART_SHARE = 32, 1 / 32, 1 / 4
 #: Fewer files than this are decoded before worker processes could start.
 FEW_FILES = 64
 FEW_SMALL_FILES = 3000
+#: A photo can take a thousand times as long as a crop, so they go in small parcels.
+FEW_PHOTOS, PARCEL_PHOTOS = 16, 64
 
 
 @dataclass(frozen=True)
@@ -104,19 +107,21 @@ class Attempt:
         self.is_scheduled = is_scheduled
         if base.manifest and base.manifest.format:
             self.example = f"each image of {folder}"
-            self.format = reading.continued_format(base.manifest.format, folder)
+            self.format = continued_format(reading, base.manifest.format, folder)
         else:
             self.example, first = self._first_image()
-            self.format = reading.new_format(self.example, first)
+            self.format = new_format(reading, self.example, first)
         if dtype:
             self.format = replace(self.format, dtype=np.result_type(self.format.dtype, dtype).name)
         job = checksum(f"{[source.location for source in self.sources]} {self.format}".encode())
         self.appender = Appender(folder, base, self.format, job, readmit=reading.readmit)
 
-    def run(self, compute: Compute, progress: Progress) -> Appended:
+    def run(self, compute: Compute, progress: Progress, *, is_enrolment: bool) -> Appended:
         total = sum(map(len, self.sources)) + self.tally.passed_over + len(self.tally.bad)
-        files = sum(len(source) for source in self.sources if source.needs_decoding)
-        few = FEW_FILES if self.format.resize else FEW_SMALL_FILES
+        is_slow = self.format.descriptor or self.format.detector
+        files = sum(len(source) for source in self.sources if source.needs_decoding or is_slow)
+        few = FEW_FILES if self.format.picture.resize else FEW_SMALL_FILES
+        few = FEW_PHOTOS if self._runs_networks else few
         folders = [
             s.location for s in self.sources if not s.needs_decoding or place(s.location).is_dir()
         ]
@@ -143,7 +148,9 @@ class Attempt:
         # A job repeats its options every night, and must not undo `bigsub relabel` by that.
         if self.is_scheduled and (labelling.pattern or labelling.rule in PATH_RULES):
             relabel = False
-        return self.appender.commit(relabel=relabel, same_sources=self.is_scheduled)
+        return self.appender.commit(
+            relabel=relabel, same_sources=self.is_scheduled, is_enrolment=is_enrolment
+        )
 
     def report(self, appended: Appended, folder: Place) -> Ingested:
         tally = self.tally
@@ -176,6 +183,11 @@ class Attempt:
             version=appended.version,
         )
 
+    @property
+    def _runs_networks(self) -> bool:
+        descriptor = self.format.descriptor
+        return bool(self.format.picture.detector or (descriptor and descriptor.network))
+
     def _first_image(self) -> tuple[str, ImageFormat]:
         for source in self.sources:
             if found := source.first():
@@ -187,6 +199,8 @@ class Attempt:
         row_bytes, total = self.format.row_bytes, sum(map(len, self.sources))
         rows = min(max(PARCEL_BYTES // row_bytes, 1), PARCEL_ROWS)
         rows = max(rows, min(total // MANY_PARCELS, int(part_rows(row_bytes) * MOST_PART_SHARE)))
+        if self._runs_networks:
+            rows = min(max(total // MANY_PARCELS, FEW_PHOTOS // 2), PARCEL_PHOTOS)
         for source in self.sources:
             for offer in source.offers(rows):
                 stamps = self._stamps(offer)

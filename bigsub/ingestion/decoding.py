@@ -12,15 +12,17 @@ from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from bigsub.data.arrays.array_data import is_within
 from bigsub.data.pictures import LEAST_GREYS, BadImageError
+from bigsub.errors import import_extra
 from bigsub.ingestion.containers import is_hidden
 from bigsub.storage.image_format import MAX_PIXELS
 
 #: Formats that start another program, or of which Pillow reads only the header.
 _NOT_DECODED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG"}
 #: Photographs that Pillow cannot read. Passing them over would lose them in silence.
-_OTHER_PHOTOS = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".dcm"}
+_OTHER_PHOTOS = {".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".dcm"}
 _TEXT = {".txt", ".md", ".log", ".info", ".csv", ".tsv", ".json", ".xml", ".pts", ".cls"}
 _TEXT |= {".xmp", ".toml", ".yaml", ".yml", ".html", ".pdf", ".ini", ".db"}
+_HEIC = re.compile(rb"....ftyp(hei[cxms]|mif1.{4,16}heic)", re.DOTALL)
 _NOTICE = re.compile("[A-Z_]+|Makefile")
 #: How a whole file of each format ends, but for any padding.
 _ENDINGS = {"PNG": b"IEND", "JPEG": b"\xff\xd9", "MPO": b"\xff\xd9"}
@@ -52,7 +54,7 @@ def _formats() -> tuple[str, ...]:
 @cache
 def _extensions() -> frozenset[str]:
     known = {ext for ext, name in Image.registered_extensions().items() if name in _formats()}
-    return frozenset(known | _OTHER_PHOTOS)
+    return frozenset(known | _OTHER_PHOTOS | {".heic", ".heif"})
 
 
 def _suffix(name: str) -> str:
@@ -85,7 +87,7 @@ def decode(name: str, content: bytes) -> Image.Image:
         return image
     try:
         with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(content), formats=_formats())
+            image = _opened(content)
             _check_length(image, content)
             _check_single(image)
             return plain(image)
@@ -98,6 +100,12 @@ def decode(name: str, content: bytes) -> Image.Image:
         if _suffix(name) in _TEXT:
             raise NoImageError from None
         raise BadImageError(str(error).rstrip(".") or type(error).__name__) from None
+
+
+def _opened(content: bytes) -> Image.Image:
+    if _HEIC.match(content):
+        return import_extra("pillow_heif", "photos", "it").HeifImageFile(io.BytesIO(content))
+    return Image.open(io.BytesIO(content), formats=_formats())
 
 
 def _small_jpeg(content: bytes) -> Image.Image | None:
@@ -137,7 +145,7 @@ def _check_single(image: Image.Image) -> None:
                 "it has several pages. Give it as a source of its own, which takes them all"
             )
     # The further frames of a phone's photo, or of a layered file, belong to the first.
-    elif image.format not in ("MPO", "PSD") and getattr(image, "is_animated", False):
+    elif image.format not in ("MPO", "HEIF", "PSD") and getattr(image, "is_animated", False):
         raise ValueError("it has several frames. Save each as a file of its own")
 
 

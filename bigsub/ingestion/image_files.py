@@ -10,12 +10,15 @@ from pathlib import PurePosixPath
 import numpy as np
 from PIL import Image
 
+from bigsub.data.dataset import is_finite
 from bigsub.data.labels import RULES, Labelling
 from bigsub.data.pictures import BadImageError, TooDeepError, prepare
 from bigsub.errors import InputError, TooNarrowError
 from bigsub.ingestion import alignment
 from bigsub.ingestion.containers import Container, Entry, is_hidden
 from bigsub.ingestion.decoding import NoImageError, decode, is_named_as_image
+from bigsub.ingestion.describing import describe, no_thumbnails, thumbnail
+from bigsub.ingestion.detection import main_face
 from bigsub.ingestion.image_labels import labels_beside, labels_of_files
 from bigsub.ingestion.selection import Listing
 from bigsub.ingestion.source import Loaded, Offer
@@ -26,6 +29,8 @@ from bigsub.storage.text import TEXT
 
 MAX_FILE_BYTES = 512 << 20
 PARCEL_BYTES = 32 << 20
+
+Fetched = Place | bytes | np.ndarray | Exception
 
 
 class ImageFiles:
@@ -110,27 +115,31 @@ class ImageFiles:
 
 @dataclass(frozen=True)
 class FileParcel:
-    files: list[tuple[str, Place | bytes | Exception]]
+    #: Each name with its file, its bytes, its pixels, or why it has none.
+    files: list[tuple[str, Fetched]]
     #: Each file's eyes and mouth, if they are to be aligned.
     positions: np.ndarray | None
 
     def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
-        pixels = np.empty((len(self.files), *stored.shape), stored.dtype)
+        picture, count = stored.picture, len(self.files)
+        rows, small = np.empty((count, *stored.shape), stored.dtype), no_thumbnails(count, stored)
         kept: list[int] = []
         hashes, bad = [], []
         for position, (name, fetched) in enumerate(self.files):
             try:
                 image, content = _read(name, fetched)
-                if stored.white is None or len(stored.shape) == 1:
+                if picture.white is None or len(picture.shape) == 1:
                     raise InputError(
                         f"{name} cannot be stored with {example}, whose rows are not pictures on a "
                         "scale of 0-255 or 0-1. Ingest image files into a store of their own."
                     )
                 if self.positions is not None:
-                    image = alignment.aligned(image, self.positions[position], stored.shape)
-                prepared = prepare(image, stored)
+                    image = alignment.aligned(image, self.positions[position], picture.shape)
+                elif picture.detector:
+                    image = main_face(image, picture)
+                pixels = prepare(image, picture)
             except TooDeepError as error:
-                if is_new:
+                if is_new and not stored.descriptor:
                     raise TooNarrowError(f"{name} has {error}", "float32") from None
                 bad.append((name, f"it has {error}. Ingest such images into a new store"))
                 continue
@@ -139,23 +148,30 @@ class FileParcel:
             except BadImageError as error:
                 bad.append((name, str(error)))
                 continue
-            if prepared.shape != stored.shape and skip_bad and not is_new:
-                bad.append((name, f"it is {image.height}x{image.width} pixels, not {stored.size}"))
+            if pixels.shape != picture.shape and skip_bad and not is_new:
+                bad.append((name, f"it is {image.height}x{image.width} pixels, not {picture.size}"))
                 continue
-            if prepared.shape != stored.shape:
+            if pixels.shape != picture.shape:
                 raise InputError(
                     f"{name} is {image.height}x{image.width} pixels, but {example} is "
-                    f"{stored.size}. Give `size` to bring all images to one size, or leave "
+                    f"{picture.size}. Give `size` to bring all images to one size, or leave "
                     "some out with `exclude`."
                 )
-            pixels[len(kept)] = prepared
+            rows[len(kept)] = row = describe(pixels, stored)
+            if stored.descriptor:
+                if not is_finite(row):
+                    bad.append((name, "the network gives NaN or infinity for it"))
+                    continue
+                small[len(kept)] = thumbnail(pixels, stored)
             kept.append(position)
             hashes.append(hashlib.sha256(content).digest())
-        pixels = pixels[: len(kept)]
-        return Loaded(np.array(kept, int), pixels, hashes, pixel_digests(pixels), bad)
+        rows, small = rows[: len(kept)], small[: len(kept)]
+        return Loaded(np.array(kept, int), rows, hashes, pixel_digests(rows), small, bad)
 
 
-def _read(name: str, fetched: Place | bytes | Exception) -> tuple[Image.Image, bytes]:
+def _read(name: str, fetched: Fetched) -> tuple[Image.Image, bytes]:
+    if isinstance(fetched, np.ndarray):
+        return Image.fromarray(fetched), fetched.tobytes()
     if isinstance(fetched, NoImageError):
         raise fetched
     if isinstance(fetched, Exception):

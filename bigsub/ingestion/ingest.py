@@ -74,40 +74,57 @@ def ingest(
     >>> bigsub.ingest("digits.npz", "store").added
     0
     """
-    reading, compute, folder = reading or Reading(), compute or Compute(), resolve(store)
-    log = store_log(folder)
-    if log.head_for_writing().manifest:
-        editing.respell(folder)
+    reading = reading or Reading()
     with ExitStack() as resources:
-        found, dtype = _opened(sources, reading, resources, settle), None
+        # A folder that is no store is refused before the sources are listed.
+        store_log(resolve(store)).head_for_writing()
+        found = open_given(sources, reading, resources, settle)
         if labels is not None:
             found.label(row_labels(as_array(labels), sum(map(len, found.opened)), "`labels`"))
-        if found.is_in_memory and compute.is_remote:
-            compute = Compute()
-        while True:
-            base, attempt = log.head_for_writing(), None
-            try:
-                attempt = Attempt(
-                    found, folder, base, reading, dtype, is_scheduled=settle is not None
-                )
-                appended = attempt.run(compute, progress)
-                break
-            except (ConflictError, DamagedError, OSError):
-                if attempt:
-                    attempt.appender.release()
-                # Another writer's commit can delete parts that this one is reading or writing.
-                if not (attempt.appender.overtaken if attempt else log.has_moved(base)):
-                    raise
-            except InputError as error:
-                if attempt:
-                    attempt.appender.abandon()
-                if not isinstance(error, TooNarrowError):
-                    raise
-                note(f"{error}, so the store will hold {(dtype := error.args[1])}.")
+        is_scheduled = settle is not None
+        return take_in(found, resolve(store), reading, compute, progress, is_scheduled=is_scheduled)
+
+
+def take_in(
+    found: Sources,
+    folder: Place,
+    reading: Reading,
+    compute: Compute | None,
+    progress: Progress,
+    *,
+    is_scheduled: bool = False,
+    is_enrolment: bool = False,
+) -> Ingested:
+    """Starts again until it has committed, whatever other writers do meanwhile."""
+    log, dtype = store_log(folder), None
+    if log.head_for_writing().manifest:
+        editing.respell(folder)
+    if compute is None or (found.is_in_memory and compute.is_remote):
+        compute = Compute()
+    while True:
+        base, attempt = log.head_for_writing(), None
+        try:
+            attempt = Attempt(found, folder, base, reading, dtype, is_scheduled=is_scheduled)
+            appended = attempt.run(compute, progress, is_enrolment=is_enrolment)
+            break
+        except (ConflictError, DamagedError, OSError):
+            if attempt:
+                attempt.appender.release()
+            # Another writer's commit can delete parts that this one is reading or writing.
+            if not (attempt.appender.overtaken if attempt else log.has_moved(base)):
+                raise
+        except InputError as error:
+            if attempt:
+                attempt.appender.abandon()
+            if not isinstance(error, TooNarrowError):
+                raise
+            note(f"{error}, so the store will hold {(dtype := error.args[1])}.")
     return attempt.report(appended, folder)
 
 
-def _opened(given: Any, reading: Reading, resources: ExitStack, settle: float | None) -> Sources:
+def open_given(
+    given: Any, reading: Reading, resources: ExitStack, settle: float | None = None
+) -> Sources:
     first = given = [given] if isinstance(given, str | os.PathLike | Place) else given
     if isinstance(given, Iterator):
         given = chain(first := list(islice(given, 1)), given)

@@ -9,7 +9,7 @@ import numpy as np
 from bigsub.ingestion.source import Parcel
 from bigsub.storage.erased import Tombstones
 from bigsub.storage.image_format import ImageFormat
-from bigsub.storage.parts import HASH, Batch, image_key, write_part
+from bigsub.storage.parts import HASH, Batch, image_key, no_pixels, write_part
 from bigsub.storage.permit import Permit
 from bigsub.storage.place import Place
 
@@ -52,11 +52,11 @@ class Intake:
         labels, names, stamps = (one[loaded.kept] for one in (sent.labels, sent.names, sent.stamps))
         pairs = zip(names, loaded.content_hashes, strict=True)
         keys = np.array([image_key(self.salt, *pair) for pair in pairs], HASH)
-        batch = Batch(loaded.images, labels, names, keys, stamps, loaded.digests)
+        batch = Batch(loaded.images, labels, names, keys, stamps, loaded.digests, loaded.thumbnails)
         part = None
         # A forgotten image must not reach the disk, even for a moment.
         if sent.permit and len(batch) and not self.barred.bar(keys).any():
             part = sent.permit.use(lambda name: write_part(self.folder, batch, part_id=name))
         if part:
-            batch = replace(batch, images=np.empty((len(batch), 0)))
+            batch = replace(batch, images=no_pixels(len(batch)), thumbnails=no_pixels(len(batch)))
         return Delivery(batch, part, loaded.bad, len(sent.names) - len(batch) - len(loaded.bad))

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 from bigsub.data.arrays.arranged import Arrangement
 from bigsub.data.labels import Labelling
 from bigsub.errors import InputError, check_choice
-from bigsub.ingestion.alignment import USUAL_SIZE
-from bigsub.storage.image_format import MAX_PIXELS, ImageFormat
-from bigsub.storage.place import Place
+from bigsub.ingestion.describing import parse_range
+from bigsub.storage.image_format import MAX_PIXELS
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,19 @@ class Reading:
         Whether to accept images that `forget` has erased from the store.
     fill_missing : bool, default=False
         Whether to read absent Zarr or HDF5 chunks as blank. Otherwise they are an error.
+    detect : bool, default=False
+        Whether to find the main face in each photo, and align it. The result is 112x112 unless you
+        give `size`. It needs the photos extra.
+    detector : str or path-like, default=None
+        A YuNet file to find faces with, which implies `detect`. By default, it is fetched once.
+    features : str or path-like, default=None
+        What to store: "pixels", "lbp" (local textures), or the embedding by the network in an .onnx
+        file. The default for a new store is "pixels".
+    channels : {"rgb", "bgr"}, default=None
+        The order in which that network takes the colours. The default is "rgb".
+    input_range : str, default=None
+        The values that the network takes for black and white, such as "0:1". The default is "0:255"
+        for a network that begins by scaling them, and otherwise "-1:1".
 
     Examples
     --------
@@ -97,6 +109,11 @@ class Reading:
     skip_bad: bool = False
     readmit: bool = False
     fill_missing: bool = False
+    detect: bool = False
+    detector: Any = None
+    features: Any = None
+    channels: str | None = None
+    input_range: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("order", self.order or "row", ("row", "column"))
@@ -104,60 +121,29 @@ class Reading:
             parse_size(self.size)
         elif self.stretch:
             raise InputError("`stretch` says how images are resized, so it needs `size` too.")
+        if self.align and self.finds_faces:
+            raise InputError("`detect` and `align` both align the faces. Give only one of them.")
+        if self.features and not self.has_network:
+            check_choice("features", self.features, ("pixels", "lbp"), ", or an .onnx file")
+        check_choice("channels", self.channels or "rgb", ("rgb", "bgr"))
+        if (self.channels or self.input_range) and not self.has_network:
+            raise InputError("`channels` and `input_range` are for an .onnx file as `features`.")
+        if self.input_range:
+            parse_range(self.input_range)
         _ = self.labelling, self.arrangement
+
+    @property
+    def finds_faces(self) -> bool:
+        return bool(self.detect or self.detector)
+
+    @property
+    def has_network(self) -> bool:
+        return str(self.features).lower().endswith(".onnx")
 
     @property
     def labelling(self) -> Labelling:
         rule, column = (None if v is None else str(v) for v in (self.labels, self.label_column))
         return Labelling(rule, self.label_pattern, column)
-
-    def new_format(self, name: str, first: ImageFormat) -> ImageFormat:
-        """The format of a new store whose first image is `name`."""
-        channels = (3,) if self.color else ()
-        if not (self.size or self.equalize or self.align) and first.shape[2:] == channels:
-            stored = first
-        elif len(first.shape) == 1:
-            raise InputError(f"The rows of {name} are flat. Give their `shape` too.")
-        elif first.white is None:
-            raise InputError(
-                f"The values of {name} run neither from 0 to 255 nor from 0 to 1, so they cannot "
-                "be resized, equalised or made grey. Scale them to one of those ranges."
-            )
-        else:
-            usual = USUAL_SIZE if self.align else first.shape[:2]
-            size = parse_size(self.size) if self.size else usual
-            resize = self._resize if self.size else None
-            stored = ImageFormat(
-                size + channels, "uint8", resize, self.equalize, aligned=bool(self.align)
-            )
-        if len(stored.shape) > 1 and stored.shape[0] * stored.shape[1] > MAX_PIXELS:
-            raise InputError(
-                f"{name} is {first.size} pixels, and the limit is 1024x1024. "
-                "Give a smaller `size`, such as 112x92."
-            )
-        return stored
-
-    def continued_format(self, stored: ImageFormat, store: Place) -> ImageFormat:
-        """A store's preprocessing holds for all that is added to it."""
-        for given, held, option, what in [
-            (self.equalize, stored.equalize, "`equalize`", "not equalised"),
-            (self.color, len(stored.shape) == 3, "`color`", "grey"),
-            (self.align, stored.aligned, "`align`", "not aligned"),
-            (self.stretch, stored.resize != "crop", "`stretch`", "cropped"),
-        ]:
-            if given and not held:
-                raise InputError(f"The images of {store} are {what}. Leave out {option}.")
-        if stored.aligned and not self.align:
-            raise InputError(f"The images of {store} are aligned. Give `align` for these too.")
-        if self.size is None:
-            return stored
-        if parse_size(self.size) != stored.shape[:2]:
-            raise InputError(f"The images of {store} are {stored.size}. Give that as `size`.")
-        return replace(stored, resize=stored.resize or self._resize)
-
-    @property
-    def _resize(self) -> Literal["crop", "stretch"]:
-        return "stretch" if self.stretch else "crop"
 
     @property
     def arrangement(self) -> Arrangement:

@@ -29,6 +29,7 @@ class Loaded:
     images: np.ndarray
     content_hashes: list[bytes]
     digests: np.ndarray
+    thumbnails: np.ndarray
     #: For each item that should have been an image, its name and what is wrong with it.
     bad: list[tuple[str, str]]
 

@@ -29,6 +29,11 @@ def widened(block: np.ndarray) -> np.ndarray:
 
 @cache
 def _session(operator: str, types: tuple[int, ...], attributes: tuple[tuple[str, int], ...]) -> Any:
+    return session_for(_model(operator, types, attributes))
+
+
+def session_for(model: bytes) -> Any:
+    """An onnxruntime session on one thread."""
     # Otherwise it reports its use to its makers. It reads this once, as it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -38,7 +43,6 @@ def _session(operator: str, types: tuple[int, ...], attributes: tuple[tuple[str,
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     # An arena would keep every thread's largest arrays for good.
     options.enable_cpu_mem_arena = False
-    model = _model(operator, types, attributes)
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 

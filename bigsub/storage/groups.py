@@ -108,6 +108,9 @@ class Group:
                 raise ValueError("its metadata fails its checksum")
         return attributes
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._attributes["arrays"]
+
     def __getitem__(self, name: str) -> CheckedArray:
         with self.checked():
             metadata = (self.folder / f"{self.key}/{name}/zarr.json").read()

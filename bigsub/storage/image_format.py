@@ -1,7 +1,9 @@
 """The shape, type and preparation that all images of a store or a model share."""
 
+from __future__ import annotations
+
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -10,7 +12,27 @@ import xxhash
 from bigsub.linalg.operators import widened
 
 MAX_PIXELS = 1024 * 1024
+THUMBNAIL_SIDE = 64
 DIGEST_VALUES = 1 << 17
+
+
+@dataclass(frozen=True)
+class Network:
+    """An ONNX file. It is known by its hash, and its path only says where to look."""
+
+    sha256: str
+    path: str = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """How rows are computed from pictures: by a network, or with none, as local textures."""
+
+    picture: ImageFormat
+    network: Network | None = None
+    #: How the network takes its pixels: with blue first, and the values of black and white.
+    is_bgr: bool = False
+    input_range: tuple[float, float] = (0.0, 255.0)
 
 
 @dataclass(frozen=True)
@@ -28,6 +50,28 @@ class ImageFormat:
     aligned: bool = False
     #: Of a table's columns.
     headings: tuple[str, ...] = ()
+    #: What finds the face in a photo, if the pictures are cropped from photos.
+    detector: Network | None = None
+    descriptor: Descriptor | None = None
+
+    @property
+    def picture(self) -> ImageFormat:
+        """That of the pictures from which the rows are made."""
+        return self.descriptor.picture if self.descriptor else self
+
+    @property
+    def thumbnail(self) -> ImageFormat:
+        """That of the small pictures that a store keeps beside descriptors."""
+        size = self.picture.shape[:2]
+        scale = min(THUMBNAIL_SIDE / max(size), 1)
+        return ImageFormat(tuple(max(round(scale * n), 1) for n in size), "uint8")
+
+    @property
+    def features(self) -> str:
+        """As users name them: "pixels", "lbp", or the path of a network."""
+        if self.descriptor is None:
+            return "pixels"
+        return self.descriptor.network.path if self.descriptor.network else "lbp"
 
     @property
     def n_features(self) -> int:

@@ -51,6 +51,8 @@ class Change:
     set_aside: IdSet = NO_IDS
     #: Those of `added` that had been set aside, by the version that first added them.
     returned: dict[int, IdSet] = field(default_factory=dict)
+    #: Whether those of `added` join the galleries of the store's models before they are learnt.
+    is_enrolment: bool = False
 
 
 @dataclass(frozen=True)

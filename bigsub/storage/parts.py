@@ -30,6 +30,8 @@ class Batch:
     stamps: np.ndarray
     #: A hash of the pixels alone, which finds one picture under two names.
     digests: np.ndarray
+    #: Small pictures, if `images` holds descriptors. Otherwise they have no pixels.
+    thumbnails: np.ndarray
 
     def __len__(self) -> int:
         return len(self.images)
@@ -95,7 +97,9 @@ def write_part(folder: Place, *batches: Batch, part_id: str | None = None) -> st
         if column.name in ("keys", "stamps"):
             blocks = list(map(as_columns, blocks))
         shape = sum(map(len, blocks)), *blocks[0].shape[1:]
-        writer.add_blocks(column.name, shape, np.result_type(*{b.dtype for b in blocks}), blocks)
+        if column.name != "thumbnails" or all(shape[1:]):
+            dtype = np.result_type(*{block.dtype for block in blocks})
+            writer.add_blocks(column.name, shape, dtype, blocks)
     writer.finish()
     return part_id
 
@@ -112,5 +116,10 @@ def hashes_in(folder: Place, parts: Iterable[Part | Staged], column: str) -> np.
 
 def read_part(folder: Place, part_id: str, rows: np.ndarray | slice = slice(None)) -> Batch:
     part = open_part(folder, part_id)
-    images, labels, names, keys, stamps, digests = (part[c.name][rows] for c in fields(Batch))
-    return Batch(images, labels, names, as_hashes(keys), as_hashes(stamps), digests)
+    images, labels, names, keys, stamps, digests = (part[c.name][rows] for c in fields(Batch)[:-1])
+    small = part["thumbnails"][rows] if "thumbnails" in part else no_pixels(len(images))
+    return Batch(images, labels, names, as_hashes(keys), as_hashes(stamps), digests, small)
+
+
+def no_pixels(count: int) -> np.ndarray:
+    return np.empty((count, 0), np.uint8)

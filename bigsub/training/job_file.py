@@ -88,6 +88,8 @@ def _job(given: dict[str, Any], path: Path) -> JobFile:
     reading = _table({"skip_bad": True} | _keys(job.ingest, "ingest"), Reading, "[ingest]")
     is_file = reading.labels is not None and Path(beside(str(reading.labels))).is_file()
     labels = beside(str(reading.labels)) if is_file else reading.labels
+    named = {"align", "detector", *["features"] * reading.has_network}
+    files = {key: beside(str(name)) for key in named if (name := getattr(reading, key))}
     gate = _table(_keys(job.gate, "gate"), Gate, "[gate]")
     if job.test is None and (gate.min_accuracy, gate.max_drop, gate.false_accept) != (None,) * 3:
         raise InputError("[gate] needs held-out images. Name their store as `test`.")
@@ -105,7 +107,7 @@ def _job(given: dict[str, Any], path: Path) -> JobFile:
         **{name: beside(getattr(job, name)) for name in ("store", "model", "test", "report")},
         sources=list(map(beside, job.sources)),
         metrics=beside(job.metrics or f"{path.stem}.metrics.json"),
-        ingest=replace(reading, labels=labels, align=beside(reading.align and str(reading.align))),
+        ingest=replace(reading, labels=labels, **files),
         fit=replace(fit, constraints=beside(fit.constraints)),
         gate=gate,
         compute=_table(compute, Compute, "[compute]"),

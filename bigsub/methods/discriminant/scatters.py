@@ -143,7 +143,7 @@ def scatters(settings: IcdcaSettings, state: SetState, fit: FitContext) -> Scatt
         shift = shrinkage(kept.T @ kept, trace, int(np.isfinite(units).sum()), max(freedom, 1))
     else:
         shift = shift_for(kept.T @ kept, between, trace, state.width, len(kept))
-        shift = max(shift, settings.least_shift(within))
+    shift = max(shift, settings.least_shift(within, is_table=is_table))
     return Scatters(units, is_table, span, kept.T @ kept, between, shift, mean, centres, sets)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bigsub.errors import check_choice, check_count
 from bigsub.linalg.eigenspace import Eigenspace, Recipe
-from bigsub.methods.discriminant.solvers import fisher, ratio_of, separations, trace_ratio
+from bigsub.methods.discriminant.solvers import fisher, ratio_of, trace_ratio
 from bigsub.methods.method import check_shared_settings
 from bigsub.methods.pca.summarizer import Summarizer, components_carried
 
@@ -15,9 +15,6 @@ MOST_DEFAULT_COMPONENTS = 100
 LEAST_WITHIN_RANK = 200
 #: A table's spectrum need not fall off as that of pictures does.
 LEAST_TABLE_RANK = 1024
-#: The trace ratio can be raised by directions in which nothing varies, as in a blank background. It
-#: has been if its usual component reaches less than this share of it. On faces that is about half.
-LEAST_SEPARATION = 0.2
 
 Units = Literal["auto", "shared", "own"]
 
@@ -50,21 +47,24 @@ class IcdcaSettings:
     def between_summarizer(self, width: int) -> Summarizer:
         return Summarizer(Recipe(min(max(3 * self.rank, 256, self.spare or 0), width), "none"))
 
-    def least_shift(self, within: Eigenspace) -> float:
-        """Just past the cut Sw is nearly its last eigenvalue, and the ratio seeks out any gap."""
-        keep = self.within_summarizer(len(within.mean)).recipe.keep
+    def least_shift(self, within: Eigenspace, *, is_table: bool) -> float:
+        """Just past the cut Sw is nearly its last eigenvalue, and the ratio seeks out any gap.
+
+        Few pictures underrate the weaker half of their Sw, so that is raised to the median.
+        """
+        values, keep = within.eigenvalues, self.within_summarizer(len(within.mean)).recipe.keep
         is_cut = within.dropped and len(within.basis) >= keep
-        return float(within.eigenvalues[-1]) if is_cut else 0.0
+        middle = values[min(round(within.weight / 2), len(values) - 1)] if len(values) else 0.0
+        raised = middle if self.units == "auto" and not is_table else 0.0
+        return float(max(raised, values[-1] if is_cut else 0.0))
 
     def solve(
         self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int, start: float
     ) -> tuple[np.ndarray, float]:
         """The components, in the coordinates of the scatters, and their trace ratio."""
-        rows, ratio = trace_ratio(between, within, self.count(n_sets), start)
-        telling = np.sort(separations(rows, between, within))[::-1][: n_sets - 1]
-        if self.units == "auto" and np.median(telling) < LEAST_SEPARATION * ratio:
+        if self.units == "auto":
             return self.solve_whitened(between, within, n_sets, n_rows)
-        return rows, ratio
+        return trace_ratio(between, within, self.count(n_sets), start)
 
     def solve_whitened(
         self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int
@@ -94,7 +94,7 @@ class FisherSettings(IcdcaSettings):
     def rank(self) -> int:
         return self.n_pca or max(self.n_components or 0, MOST_DEFAULT_COMPONENTS)
 
-    def least_shift(self, within: Eigenspace) -> float:
+    def least_shift(self, within: Eigenspace, *, is_table: bool) -> float:
         return 0.0
 
     def solve(
