@@ -22,11 +22,14 @@ from .output.draw import draw as draw
 from .output.export import export as export
 from .output.report import report as report
 from .output.transform import transform as transform
+from .recognition.enroll import enroll as enroll
 from .recognition.evaluate import evaluate as evaluate
 from .recognition.identify import identify as identify
+from .recognition.match import match as match
 from .recognition.recognizer import Recognizer as Recognizer
 from .training.demo import demo as demo
 from .training.fit import fit as fit
+from .training.learn import learn as learn
 from .training.merge import merge as merge
 from .training.run import run as run
 

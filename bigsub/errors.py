@@ -56,6 +56,10 @@ class NoImagesError(InputError):
     """A file of arrays holds none that could be images."""
 
 
+class NotRowsError(InputError):
+    """A path that was to be read in place must be ingested first."""
+
+
 class TooNarrowError(InputError):
     """A store's type cannot hold some values. The arguments are a message and a type that can."""
 

@@ -43,8 +43,9 @@ def app() -> None:
 
 
 for command in (
-    *(training.demo, ingestion.ingest, ingestion.split, training.fit, training.merge),
-    *(output.transform, recognition.identify, recognition.evaluate, output.report, output.draw),
+    *(training.demo, training.learn, ingestion.ingest, ingestion.split, training.fit),
+    *(training.merge, output.transform, recognition.identify, recognition.match),
+    *(recognition.enroll, recognition.evaluate, output.report, output.draw),
     *(maintenance.info, maintenance.verify, output.export, training.run, maintenance.rollback),
     *(maintenance.forget, maintenance.relabel, maintenance.restore, maintenance.clean),
 ):

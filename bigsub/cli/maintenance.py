@@ -112,11 +112,12 @@ def clean(path: str, keep: int | None, json: bool) -> None:
 
 @command
 @options.store_or_model
+@flag("--people", help="List who is there, and how many images each has.")
 @options.version
 @options.json
-def info(path: str, version: int | None, json: bool) -> None:
+def info(json: bool, **given: Any) -> None:
     """Describe a store or a model, and list its versions."""
-    console.show(bigsub.info(path, version=version), json, described)
+    console.show(bigsub.info(**given), json, described)
 
 
 @command
@@ -162,6 +163,10 @@ def described(result: StoreInfo | ModelInfo) -> Iterator[str]:
     from bigsub.maintenance.inspect import StoreInfo
 
     yield from _store(result) if isinstance(result, StoreInfo) else _model(result)
+    if result.detector:
+        yield f"Faces are found by {result.detector}."
+    if result.features != "pixels":
+        yield f"Faces are described by {result.features}."
     yield f"On disk: {show_bytes(result.bytes)}."
     if len(result.history) > HISTORY_LINES:
         yield f"The last {HISTORY_LINES} of {len(result.history):,} versions (--json lists all):"
@@ -172,6 +177,9 @@ def described(result: StoreInfo | ModelInfo) -> Iterator[str]:
             if value and name not in ("version", "time", "published")
         ] + ["published"] * entry.get("published", False)
         yield f"  version {entry['version']}  {entry['time']}  {', '.join(details)}"
+    if result.people is not None:
+        yield "People, and their images:"
+        yield from (f"  {label or '(no label)'}: {n:,}" for label, n in result.people.items())
 
 
 def _store(store: StoreInfo) -> Iterator[str]:

@@ -60,6 +60,13 @@ selecting = together(
     option("--include", multiple=True, metavar="PATTERN", help="Take only files like '*.pgm'."),
     option("--exclude", multiple=True, metavar="PATTERN", help="Leave out files like '*Ambient*'."),
 )
+paper = together(
+    option(
+        "--width", metavar="SIZE", help="Of the picture: 8.5cm, 3.5in or 1200px. By default, 6in."
+    ),
+    option("--height", metavar="SIZE", help="By default, it follows from the width."),
+    option("--dpi", default=200, metavar="N", help="The pixels in an inch."),
+)
 readmit = flag("--readmit", help="Accept images that were forgotten earlier.")
 metric = option("--metric", metavar="euclidean|cosine", help="By default, the model's own.")
 matching = together(

@@ -12,22 +12,36 @@ from bigsub.cli import console, options
 from bigsub.messages import counted
 
 if TYPE_CHECKING:
+    from bigsub.output.draw import Drawn
     from bigsub.output.report import Reported
 
 
 @command
 @options.model
-@argument("out", help="A .png or .jpg file.")
-@option("--count", default=23, metavar="N", help="How many components to draw.")
+@argument("out", help="A .png, .jpg, .svg or .pdf file.")
+@option(
+    "--kind",
+    default="components",
+    metavar="KIND",
+    help="components, spectrum, reconstructions, cmc or roc.",
+)
+@option("--count", type=int, metavar="N", help="How many components, or rebuilt images.")
+@option("--test", metavar="DATA", help="Held-out images, which cmc and roc need.")
+@option("--pairs", metavar="FILE", help="For roc, these pairs of the test images.")
+@options.paper
 @options.version
 @options.overwrite
+@options.describing("test")
+@options.compute
 @options.json
-def draw(json: bool, **given: Any) -> None:
-    """Save a picture of the mean face and the component faces."""
-    result = bigsub.draw(**given)
-    console.show(
-        result, json, lambda _: [f"Drew {result.n_components} components in {result.out}."]
-    )
+def draw(**given: Any) -> None:
+    """Save a picture: the component faces, the spectrum, reconstructions, or a curve."""
+    console.call(bigsub.draw, drawn, **given)
+
+
+def drawn(result: Drawn) -> Iterator[str]:
+    faces = counted(result.n_components, "component")
+    yield f"Drew {faces if result.kind == 'components' else f'the {result.kind}'} in {result.out}."
 
 
 @command

@@ -1,4 +1,4 @@
-"""`identify` and `evaluate`."""
+"""`identify`, `match`, `enroll` and `evaluate`."""
 
 from __future__ import annotations
 
@@ -13,14 +13,22 @@ from bigsub.cli.options import flag
 from bigsub.messages import counted
 
 if TYPE_CHECKING:
+    from bigsub.recognition.enroll import Enrolled
     from bigsub.recognition.evaluate import Evaluated
     from bigsub.recognition.identify import Identified
+    from bigsub.recognition.match import Matched
     from bigsub.recognition.verification import Verification
 
 
 @command
 @options.model
-@argument("images", metavar="IMAGE...", nargs=-1, required=True, help="Image files, or folders.")
+@argument(
+    "images",
+    metavar="IMAGE...",
+    nargs=-1,
+    required=True,
+    help="Image files, folders, or a .npy of rows.",
+)
 @option("--top", default=1, metavar="N", help="How many people to name.")
 @options.align
 @options.matching
@@ -35,7 +43,33 @@ def identify(**given: Any) -> None:
 
 @command
 @options.model
-@options.data
+@argument("one", metavar="IMAGE", help="An image file.")
+@argument("other", metavar="IMAGE", help="The one to compare it with.")
+@option("--threshold", type=float, metavar="D", help="The largest distance that is a match.")
+@options.metric
+@options.version
+@options.json
+def match(json: bool, **given: Any) -> None:
+    """Say whether two images show the same person."""
+    console.show(bigsub.match(**given), json, matched)
+
+
+@command
+@options.model
+@argument("label", help="The person's name.")
+@argument("images", metavar="IMAGE...", nargs=-1, required=True, help="Image files, or folders.")
+@options.align
+@options.readmit
+@options.compute
+@options.json
+def enroll(**given: Any) -> None:
+    """Add a person to a model's gallery for good, with no refit."""
+    console.call(bigsub.enroll, enrolled, **given)
+
+
+@command
+@options.model
+@argument("data", help="A store, an array file, shards, or a folder or archive of images.")
 @option("--top", default=10, metavar="N", help="Measure the accuracy up to this rank.")
 @option(
     "--false-accept",
@@ -57,14 +91,30 @@ def evaluate(**given: Any) -> None:
 
 def identified(result: Identified) -> Iterator[str]:
     for identity in result.results:
+        box = " at {},{} ({}x{})".format(*identity.box) if identity.box else ""
+        name = identity.image + box
         if not identity.matches:
-            yield f"{identity.image}: no match"
+            yield f"{name}: no match{' (no face was found)' * identity.not_a_face}"
         for rank, match in enumerate(identity.matches):
-            start = f"{identity.image}:" if not rank else " " * (len(identity.image) + 1)
+            start = f"{name}:" if not rank else " " * (len(name) + 1)
             nearest = f" to {match.name}" if match.name else ""
             yield f"{start} {match.label or '(no label)'}  (distance {match.distance:.4g}{nearest})"
-        if identity.not_a_face:
-            yield f"{' ' * len(identity.image)}  This is probably not an aligned face."
+        if identity.not_a_face and identity.matches:
+            yield f"{' ' * len(name)}  This is probably not an aligned face."
+
+
+def matched(result: Matched) -> Iterator[str]:
+    distance = f"distance is {result.distance:.4g}"
+    if result.same is None:
+        yield f"The {distance}. The model has no threshold, so give --threshold for a verdict."
+    else:
+        verdict = "The same person" if result.same else "Different people"
+        yield f"{verdict}: the {distance}, and the threshold {result.threshold:.4g}."
+
+
+def enrolled(result: Enrolled) -> Iterator[str]:
+    added = counted(result.added, "image")
+    yield f"Enrolled {added} of {result.label}, who now has {result.n_images:,} in the gallery."
 
 
 def evaluated(result: Evaluated | Verification) -> Iterator[str]:
@@ -90,6 +140,8 @@ def evaluated(result: Evaluated | Verification) -> Iterator[str]:
         yield f"Not scored: {images} of people who have no other image in the gallery."
     if result.n_unlabelled:
         yield f"Not scored: {counted(result.n_unlabelled, 'image')} with no label."
+    if result.n_bad:
+        yield f"Not scored: {counted(result.n_bad, 'file')} with no readable face."
     if result.n_in_gallery:
         yield (
             f"{counted(result.n_in_gallery, 'test image is', 'test images are')} also in the "

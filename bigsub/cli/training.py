@@ -1,4 +1,4 @@
-"""`demo`, `fit`, `merge` and `run`."""
+"""`demo`, `learn`, `fit`, `merge` and `run`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from click import argument, command, option
@@ -19,8 +20,10 @@ from bigsub.messages import counted, show_bytes
 if TYPE_CHECKING:
     from bigsub.training.demo import Demonstrated
     from bigsub.training.fit import Fitted, Preview
+    from bigsub.training.learn import Learnt
     from bigsub.training.merge import Merged
     from bigsub.training.run import Ran
+
 GATE_FAILED = 3
 
 
@@ -35,6 +38,38 @@ def number(text: str) -> float:
 def demo(directory: str, compute: bigsub.Compute, json: bool) -> None:
     """Run the whole path on synthetic faces, with no download."""
     console.show(bigsub.demo(directory, compute=compute), json, demonstrated)
+
+
+@command
+@argument("photos", help="A folder or an archive, with a folder for each person.")
+@argument("directory", metavar="DIR", help="Where to write store, model and job.toml.")
+@option("--detect/--no-detect", default=True, help="Find the faces, or take aligned crops.")
+@options.describing_faces
+@option("--false-accept", default=0.05, metavar="RATE", help="The share of strangers to let in.")
+@options.labelling
+@options.selecting
+@options.compute
+@options.json
+def learn(**given: Any) -> None:
+    """Make a recogniser from photos, and measure its accuracy and its threshold."""
+    console.call(bigsub.learn, partial(learnt, given["directory"]), **given)
+
+
+def learnt(directory: str, result: Learnt) -> Iterator[str]:
+    people = counted(result.n_labels, "person", "people")
+    bad = f" {counted(len(result.bad), 'file was', 'files were')} left out." * bool(result.bad)
+    yield f"Learnt {counted(result.n_images, 'photo')} of {people} (version {result.version}).{bad}"
+    if result.accuracy is None:
+        yield "No accuracy can be measured, since nobody has two photos."
+    else:
+        yield f"Held-out accuracy {result.accuracy:.1%}, on {counted(result.n_held_out, 'photo')}."
+    if result.threshold is not None:
+        rate = result.identification_rate
+        named = "" if rate is None else f"{rate:.1%} are named correctly, and "
+        let_in = f"about {result.false_accept_rate:.1%} of strangers get a name"
+        yield f"At the threshold {result.threshold:.4g}, {named}{let_in}."
+    model, job = (Path(directory, name) for name in ("model", "job.toml"))
+    yield f"The model is {model}, and the job file {job}."
 
 
 @command

@@ -71,6 +71,14 @@ class Dataset(ABC):
         """The rows with these ids, which must all be present."""
         return replace(cast(Any, self), ids=ids)
 
+    def where(self, mask: np.ndarray) -> Self:
+        """The rows at these positions, or for which the mask is true."""
+        return self.select(IdSet.of(self.ids.array()[mask]))
+
+    def pictures(self) -> "Dataset | None":
+        """The rows as something to look at, if they are pictures or have thumbnails."""
+        return self if len(self.format.shape) > 1 else None
+
     @abstractmethod
     def slabs(self) -> Iterator[np.ndarray]:
         """All rows as (rows, n_features) arrays of whatever length reads well."""

@@ -14,7 +14,7 @@ from bigsub.data.dataset import Dataset
 from bigsub.data.labels import Labelling
 from bigsub.data.store import Store, open_store
 from bigsub.data.views import row_hash
-from bigsub.errors import InputError
+from bigsub.errors import InputError, NotRowsError
 from bigsub.storage.groups import checksum
 from bigsub.storage.ids import IdSet
 from bigsub.storage.locations import absolute, place, resolve
@@ -89,6 +89,14 @@ class OpenStore:
 
     def continues(self, pin: Pin) -> bool:
         return any(change.token == pin.token for change in self.store.history)
+
+    def with_enrolled(self) -> "OpenStore":
+        """And with the rows that `enroll` has added, at any time."""
+        changes = self.store.manifest.history
+        if not (enrolled := IdSet.union(change.added for change in changes if change.is_enrolment)):
+            return self
+        latest = open_store(self.path)
+        return OpenStore(latest, latest.rows.select((self.rows.ids | enrolled) & latest.rows.ids))
 
     def identity(self) -> str:
         ids = self.rows.ids
@@ -239,7 +247,7 @@ def open_data(
             data = Data(data.path, dataset, labels, data.rows, fill_missing)
         opened = _open_array(folder, [] if is_one else shards_at(folder), data)
     else:
-        raise InputError(
+        raise NotRowsError(
             f"{data.path} is not a store, a file of arrays or a folder of those. "
             f"Make a store of it first: bigsub ingest {data.path} STORE"
         )

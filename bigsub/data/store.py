@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bigsub.data.dataset import Dataset, take
+from bigsub.data.views import View
 from bigsub.errors import ConflictError, DamagedError, InputError
 from bigsub.storage import scattered
 from bigsub.storage.ids import IdSet
@@ -60,6 +61,11 @@ class StoreRows(Dataset):
     def slabs(self) -> Iterator[np.ndarray]:
         return (slab.reshape(len(slab), -1) for slab in self.column("images"))
 
+    def pictures(self) -> Dataset | None:
+        if self.format.descriptor:
+            return _Thumbnails(self, self.format.thumbnail, self.ids)
+        return super().pictures()
+
     def labels(self) -> np.ndarray:
         return np.concatenate([np.empty(0, TEXT), *self.column("labels")])
 
@@ -86,6 +92,14 @@ class StoreRows(Dataset):
         if ids - IdSet.union(held.ids for held in parts):
             raise _taken_out(self.folder)
         return replace(self, parts=parts).select(ids)
+
+
+@dataclass(frozen=True)
+class _Thumbnails(View):
+    inner: StoreRows
+
+    def slabs(self) -> Iterator[np.ndarray]:
+        return (slab.reshape(len(slab), -1) for slab in self.inner.column("thumbnails"))
 
 
 @dataclass(frozen=True)

@@ -191,7 +191,7 @@ class Incremental(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             estimator=self._extras(),
             origins=tuple(pin.seen_from(model.folder) for pin in fitted.origins),
         )
-        model.publish(snapshot, projection, projection.summary())
+        model.publish(snapshot, projection, projection.summary(), projection.metric(fitted.format))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted_state is not None

@@ -4,7 +4,7 @@ import errno
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain, islice
@@ -82,6 +82,15 @@ class Runner(ExitStack):
         self.budget, self.progress = budget, progress
         self._start = start
         self._pool: Pool | None = None
+
+    @contextmanager
+    def quietly(self) -> Iterator[Progress]:
+        """Tasks report no progress meanwhile. It gives the callback to which they would."""
+        loud, self.progress = self.progress, silent
+        try:
+            yield loud
+        finally:
+            self.progress = loud
 
     def call(self, stage: str, task: Callable[[Item], Result], item: Item, needs: Needs) -> Result:
         """One task. Unless the workers are elsewhere, it runs in this thread."""

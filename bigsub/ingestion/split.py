@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigsub.data.splits import Splitter
 from bigsub.data.store import Store, open_store
 from bigsub.errors import ConflictError, DamagedError, InputError, check_count, check_share
 from bigsub.ingestion.append import Appender
@@ -17,7 +18,7 @@ from bigsub.storage.locations import resolve
 from bigsub.storage.manifest import manifest_of, store_log
 from bigsub.storage.parts import read_part
 from bigsub.storage.place import Location, Place
-from bigsub.storage.text import UNLABELLED, numbered
+from bigsub.storage.text import UNLABELLED
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ def split(
 ) -> Split:
     """Copy a store's images at random into a training store and a test store.
 
-    Give either `per_label` or `fraction`. Every person gets at least one training image.
+    Give either `per_label` or `fraction`. Every person gets at least one training image. Exact
+    copies of an image count as one, and go to the same side.
 
     Parameters
     ----------
@@ -83,8 +85,10 @@ def split(
     if folders[0] == folders[1]:
         raise InputError("The training store and the test store must be different folders.")
 
+    if not len(source):
+        raise InputError(f"{store} holds no images.")
     labels = source.rows.labels()
-    chosen = _training_rows(labels, per_label, fraction, np.random.default_rng(seed))
+    chosen = Splitter.of(source.rows).training(per_label, fraction, seed)
     if chosen.all():
         raise InputError("That would leave no image to test on. Train on fewer.")
     halves = IdSet.of(source.ids[chosen]), IdSet.of(source.ids[~chosen])
@@ -95,22 +99,6 @@ def split(
     if untested := len(set(labels[chosen]) - set(labels[~chosen]) - {UNLABELLED}):
         note(f"{counted(untested, 'person has', 'people have')} no image left to test on.")
     return Split(*map(len, halves))
-
-
-def _training_rows(
-    labels: np.ndarray, per_label: int | None, fraction: float | None, rng: np.random.Generator
-) -> np.ndarray:
-    _, people = numbered(labels)
-    counts = np.bincount(people)
-    if fraction is None:
-        quota = np.full(len(counts), per_label)
-    else:
-        # Rounding the running total, not each share, keeps the overall fraction right.
-        quota = np.diff(np.rint(np.cumsum(counts) * fraction), prepend=0).clip(1)
-    order = np.lexsort((rng.random(len(labels)), people))
-    rank = np.empty(len(labels), int)
-    rank[order] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return rank < quota[people]
 
 
 def _check_free(folder: Place, source: Store, ids: IdSet) -> None:

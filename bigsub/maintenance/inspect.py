@@ -1,14 +1,19 @@
 """`bigsub info` and `bigsub verify`."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from bigsub.data.arrays.shards import natural
+from bigsub.data.dataset import Dataset
 from bigsub.data.store import open_store
 from bigsub.errors import DamagedError, InputError
 from bigsub.messages import Progress, note, silent
+from bigsub.methods.published import Published
 from bigsub.storage.dependents import dependents
 from bigsub.storage.groups import Group
 from bigsub.storage.ids import IdSet
+from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.locations import resolve
 from bigsub.storage.log import required_kind, verify_records
 from bigsub.storage.manifest import store_log
@@ -27,6 +32,11 @@ class StoreInfo:
     resize: str | None
     equalize: bool
     aligned: bool
+    #: "pixels", "lbp" or a network's file; and the file that finds the faces, if any.
+    features: str
+    detector: str | None
+    #: If asked for, each label with its number of images.
+    people: dict[str, int] | None
     #: How many images of each ingest are set aside.
     set_aside: dict[int, int]
     n_parts: int
@@ -43,6 +53,10 @@ class ModelInfo:
     n_components: int | None
     n_samples: int
     image_shape: tuple[int, ...]
+    features: str
+    detector: str | None
+    people: dict[str, int] | None
+    metric: str | None
     settings: dict[str, Any]
     data: str | None
     summary: dict[str, Any]
@@ -59,7 +73,9 @@ class Verified:
     bytes: int
 
 
-def info(path: Location, *, version: int | None = None) -> StoreInfo | ModelInfo:
+def info(
+    path: Location, *, version: int | None = None, people: bool = False
+) -> StoreInfo | ModelInfo:
     """Describe a store or a model, and list its versions.
 
     Parameters
@@ -68,6 +84,8 @@ def info(path: Location, *, version: int | None = None) -> StoreInfo | ModelInfo
         The folder of a store or a model.
     version : int, default=None
         By default, it is a store's latest version, or a model's published one.
+    people : bool, default=False
+        Whether to count the images of each person in the store, or in the model's gallery.
 
     Returns
     -------
@@ -86,7 +104,8 @@ def info(path: Location, *, version: int | None = None) -> StoreInfo | ModelInfo
     ('model', 'pca', 1797, 1)
     """
     folder = resolve(path)
-    return (_store_info if required_kind(folder) == "store" else _model_info)(folder, version)
+    describe = _store_info if required_kind(folder) == "store" else _model_info
+    return describe(folder, version, people)
 
 
 def verify(path: Location, *, progress: Progress = silent) -> Verified:
@@ -154,7 +173,17 @@ def _keys(folder: Place, kind: str) -> set[str]:
     return {f"objects/{name}" for name in model.objects()} if model else set()
 
 
-def _store_info(folder: Place, version: int | None) -> StoreInfo:
+def _preparation(stored: ImageFormat) -> dict[str, Any]:
+    detector = stored.picture.detector
+    return {"features": stored.features, "detector": detector.path if detector else None}
+
+
+def _people(rows: Dataset) -> dict[str, int]:
+    counts = Counter(rows.labels().tolist())
+    return {label: counts[label] for label in sorted(counts, key=natural)}
+
+
+def _store_info(folder: Place, version: int | None, people: bool) -> StoreInfo:
     store = open_store(folder, version=version)
     stored = store.rows.format
     history = [
@@ -177,9 +206,11 @@ def _store_info(folder: Place, version: int | None) -> StoreInfo:
         image_shape=stored.shape,
         n_labels=store.n_labels,
         dtype=stored.dtype,
-        resize=stored.resize,
-        equalize=stored.equalize,
-        aligned=stored.aligned,
+        resize=stored.picture.resize,
+        equalize=stored.picture.equalize,
+        aligned=stored.picture.aligned,
+        **_preparation(stored),
+        people=_people(store.rows) if people else None,
         set_aside={c.version: len(c.added & aside) for c in store.history if c.added & aside},
         n_parts=len(store.rows.parts),
         bytes=folder.size(),
@@ -187,7 +218,7 @@ def _store_info(folder: Place, version: int | None) -> StoreInfo:
     )
 
 
-def _model_info(folder: Place, number: int | None) -> ModelInfo:
+def _model_info(folder: Place, number: int | None, people: bool) -> ModelInfo:
     model = Model(folder)
     manifest = model.manifest
     if manifest is None:
@@ -202,6 +233,9 @@ def _model_info(folder: Place, number: int | None) -> ModelInfo:
         n_components=version.summary["n_components"] if version else None,
         n_samples=snapshot.n_samples,
         image_shape=snapshot.format.shape,
+        **_preparation(snapshot.format),
+        people=_people(Published.of(model, number).gallery_data(None).rows) if people else None,
+        metric=(version.threshold or version).metric if version else None,
         settings=snapshot.settings,
         data=snapshot.pin.path if snapshot.pin else None,
         summary=version.summary if version else {},

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from bigsub.linalg.integers import has_dot_products
 from bigsub.linalg.operators import widened
 from bigsub.linalg.stack import CACHED_VALUES, Rows, Stack
 from bigsub.storage.ids import IdSet
+from bigsub.storage.image_format import ImageFormat
 
 #: Fewer images would not repay the integer form, and larger ones need the memory.
 FIXED_POINT_ROWS = 8192
 MOST_FIXED_POINT_COLUMNS = 1 << 16
 FIXED_POINT_ERROR, TRIAL_ROWS = 2e-4, 64
+#: With fewer components, their length is too much of what they have to tell.
+LEAST_COSINE_RANK = 8
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,17 @@ class Projection(ABC):
             "Only linear models, and kernel models on landmarks, can be written as .onnx. "
             "Give an .npz or .h5 file, or fit with `landmarks`."
         )
+
+    @property
+    def is_whitened(self) -> bool:
+        """Whether it makes weak directions in pictures count as much as strong ones."""
+        return False
+
+    def metric(self, stored: ImageFormat) -> Literal["euclidean", "cosine"]:
+        """The length of such features mostly tells of the light and the noise, not of the face."""
+        if stored.descriptor:
+            return "cosine" if self.n_components > 1 else "euclidean"
+        return "cosine" if self.is_whitened and self.rank >= LEAST_COSINE_RANK else "euclidean"
 
     def scree(self) -> Scree | None:
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bigsub.data.conform import conformed
 from bigsub.data.dataset import Dataset
-from bigsub.data.opening import Data, Opened, open_data, open_pinned
+from bigsub.data.opening import Data, Opened, OpenStore, open_data, open_pinned
 from bigsub.data.retained import retained_rows
 from bigsub.errors import InputError
 from bigsub.methods.projection import Projection
@@ -62,7 +62,7 @@ class Published:
         return conformed(opened.rows, self.format, opened.path, f"each image of {self.folder}")
 
     def gallery_data(self, data: Location | Data | None) -> Opened:
-        """`data`, or the training images."""
+        """`data`, or the training images and those that have been enrolled."""
         if data is not None:
             return self.open_data(data)
         if self.version.snapshot.pin is None:
@@ -70,6 +70,7 @@ class Published:
                 f"{self.folder} was merged, or fitted on data in memory. Give `gallery`."
             )
         opened = open_pinned(self.version.snapshot.pin, self.folder)
+        opened = opened.with_enrolled() if isinstance(opened, OpenStore) else opened
         if not len(opened.rows):
             raise InputError(
                 f"All the images of {self.folder} have been forgotten. Give `gallery`."

@@ -1,4 +1,4 @@
-"""The geometry of small charts. The page's template draws them as SVG."""
+"""Small charts, and their geometry on the report's page."""
 
 from __future__ import annotations
 
@@ -41,16 +41,42 @@ class Axis:
         ticks = [size * 10.0**power for power in powers[:: len(powers) // 9 + 1] for size in sizes]
         return cls(title, low, high, [tick for tick in ticks if low <= tick <= high], log=True)
 
+    @staticmethod
+    def label(value: float) -> str:
+        if abs(value) < 1e6:
+            return f"{value:,.6g}"
+        return f"{value:.3g}".replace("e+0", "e").replace("e+", "e")
+
     def share(self, values: Sequence[float] | np.ndarray) -> np.ndarray:
         scale = np.log if self.log else np.asarray
         return (scale(values) - scale(self.low)) / (scale(self.high) - scale(self.low))
 
 
 @dataclass(frozen=True)
+class Line:
+    xs: np.ndarray
+    ys: np.ndarray
+    #: Its number in the palette; 0 is grey.
+    colour: int = 1
+
+
+@dataclass(frozen=True)
+class Band:
+    xs: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+    colour: int = 1
+
+    @property
+    def outline(self) -> Line:
+        return Line(np.r_[self.xs, self.xs[::-1]], np.r_[self.lows, self.highs[::-1]])
+
+
+@dataclass(frozen=True)
 class Dot:
+    #: On the page.
     x: float
     y: float
-    #: Its number in the page's palette; 0 is grey.
     colour: int
     title: str
 
@@ -60,46 +86,34 @@ class Chart:
     title: str
     x: Axis
     y: Axis
-    lines: list[str] = field(default_factory=list)
-    bands: list[str] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+    bands: list[Band] = field(default_factory=list)
     dots: list[Dot] = field(default_factory=list)
 
     @classmethod
     def of_series(cls, title: str, x_title: str, y_title: str, series: dict[int, float]) -> Chart:
         xs, ys = np.array(list(series)), np.array(list(series.values()))
         chart = cls(title, Axis.linear(x_title, xs, whole=True), Axis.linear(y_title, ys))
-        chart.add_line(xs, ys)
+        chart.lines.append(Line(xs, ys))
         chart.add_dots(xs, ys, [1] * len(xs), [f"{x}: {y:.3g}" for x, y in series.items()])
         return chart
 
     def x_ticks(self) -> list[tuple[float, str]]:
-        return list(zip(self._across(self.x.ticks), map(_number, self.x.ticks), strict=True))
+        return list(zip(self._across(self.x.ticks), map(Axis.label, self.x.ticks), strict=True))
 
     def y_ticks(self) -> list[tuple[float, str]]:
-        return list(zip(self._down(self.y.ticks), map(_number, self.y.ticks), strict=True))
-
-    def add_line(self, xs: np.ndarray, ys: np.ndarray) -> None:
-        self.lines.append(self._points(xs, ys))
-
-    def add_band(self, xs: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
-        self.bands.append(self._points(np.r_[xs, xs[::-1]], np.r_[lows, highs[::-1]]))
+        return list(zip(self._down(self.y.ticks), map(Axis.label, self.y.ticks), strict=True))
 
     def add_dots(
         self, xs: np.ndarray, ys: np.ndarray, colours: Sequence[int], titles: Sequence[str]
     ) -> None:
         self.dots += map(Dot, self._across(xs), self._down(ys), colours, titles)
 
-    def _points(self, xs: np.ndarray, ys: np.ndarray) -> str:
-        return " ".join(map("{},{}".format, self._across(xs), self._down(ys)))
+    def points(self, line: Line) -> str:
+        return " ".join(map("{},{}".format, self._across(line.xs), self._down(line.ys)))
 
     def _across(self, values: Sequence[float] | np.ndarray) -> list[float]:
         return (LEFT + self.x.share(values) * (RIGHT - LEFT)).round(1).tolist()
 
     def _down(self, values: Sequence[float] | np.ndarray) -> list[float]:
         return (BOTTOM - self.y.share(values) * (BOTTOM - TOP)).round(1).tolist()
-
-
-def _number(value: float) -> str:
-    if abs(value) < 1e6:
-        return f"{value:,.6g}"
-    return f"{value:.3g}".replace("e+0", "e").replace("e+", "e")

@@ -77,7 +77,9 @@ def export(
             "method": model.version.snapshot.method,
             "image_shape": model.format.shape,
         }
-        about |= {"equalize": model.format.equalize}
+        about |= {"equalize": model.format.picture.equalize}
+        if model.format.descriptor:
+            about["features"] = Path(model.format.features).name
         with replacing(target) as draft:
             if draft.suffix.lower() == ".onnx":
                 draft.write_bytes(onnx_bytes(model.projection, model.format, about))

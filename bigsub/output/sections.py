@@ -1,12 +1,12 @@
 """The sections of a report, each from arrays that are ready."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from PIL import Image
 
-from bigsub.methods.projection import Linear, Scree
+from bigsub.data.dataset import Dataset
+from bigsub.methods.projection import Linear
 from bigsub.output.charts import Axis, Chart
 from bigsub.output.faces import photograph, signed, stretched
 from bigsub.output.page import Section, Tile
@@ -17,40 +17,22 @@ COLOURS = 8
 MOST_VERSIONS_LISTED = 12
 
 
-def component_faces(
-    model: Linear, shape: tuple[int, ...], count: int
-) -> list[tuple[str, Image.Image]]:
-    tiles = [("mean", stretched(model.mean, shape))] if model.mean.any() else []
-    for number, component in enumerate(model.components[: min(count, model.rank)]):
-        caption = str(number + 1)
-        if model.variance_shares is not None:
-            caption += f":  {model.variance_shares[number]:.1%}"
-        tiles.append((caption, signed(component, shape)))
-    return tiles
-
-
-def components(model: Linear, shape: tuple[int, ...]) -> Section:
-    tiles = [Tile(picture, caption) for caption, picture in component_faces(model, shape, 23)]
-    share = ", each with its share of the variance" * (model.variance_shares is not None)
-    text = f"The mean face and the first components{share}. Mid grey is zero."
+def components(
+    mean: np.ndarray, rows: np.ndarray, shape: tuple[int, ...], shares: np.ndarray | None
+) -> Section:
+    tiles = [Tile(stretched(mean, shape), "mean")] if mean.any() else []
+    for number, row in enumerate(rows):
+        share = "" if shares is None else f": {shares[number]:.1%}"
+        tiles.append(Tile(signed(row, shape), f"{number + 1}{share}"))
+    each = ", each with its share of the variance" * (shares is not None)
+    text = f"The mean face and the first components{each}. Mid grey is zero."
     return Section("Component faces", text, groups=[tiles])
 
 
-def spectrum(scree: Scree, rank: int) -> Section:
-    numbers, values, name = np.arange(1, rank + 1), scree.values[:rank], scree.quantity
-    x = Axis.linear("component", numbers, whole=True)
-    if bound := scree.bound:
-        lows, highs = np.maximum(bound.variances[:rank, 0], values / 10), bound.variances[:rank, 1]
-        chart = Chart("Spectrum", x, Axis.logarithmic(name, np.r_[lows, highs]))
-        chart.add_band(numbers, lows, highs)
-        text = f"The line is the model's {name}. The batch one lies in the band. {scree.certified}"
-    else:
-        chart = Chart("Spectrum", x, Axis.logarithmic(name, values))
-        text = f"The line is each component's {name}. This method has no certificate."
-    chart.add_line(numbers, values)
-    if len(values) <= 30:
-        chart.add_dots(numbers, values, [1] * len(values), [f"{value:.4g}" for value in values])
-    return Section("Spectrum", text, [chart], wide=False)
+def patterns(mean: np.ndarray, rows: np.ndarray, shape: tuple[int, ...]) -> Section:
+    """For components that are no images themselves."""
+    text = "The mean face, and how faces change as each of the first features grows."
+    return replace(components(mean, rows, shape, None), text=text)
 
 
 def coloured_people(labels: np.ndarray) -> list[str]:
@@ -76,25 +58,14 @@ def reconstructions(
     k, features = model.rank, (rows - model.mean) @ model.components.T
     counts = sorted({max(k // 10, 1), max(k // 3, 1), k})
 
-    def tile(row: np.ndarray, caption: str) -> Tile:
-        return Tile(photograph(row, stored), caption)
+    def group(row: np.ndarray, weights: np.ndarray) -> list[Tile]:
+        rebuilt = {f"k = {n}": model.mean + weights[:n] @ model.patterns()[:n] for n in counts}
+        shown = {"image": row} | rebuilt
+        return [Tile(photograph(values, stored, row), name) for name, values in shown.items()]
 
-    groups = [
-        [
-            tile(row, "image"),
-            *(tile(model.mean + f[:n] @ model.patterns()[:n], str(n)) for n in counts),
-        ]
-        for row, f in zip(rows, features, strict=True)
-    ]
+    groups = list(map(group, rows, features))
     text = f"{'Held-out' if held_out else 'Training'} images, rebuilt from k components each."
     return Section("Reconstructions", text, groups=groups, n_photographs=len(rows))
-
-
-def ranks(accuracies: list[float], n_scored: int, asides: str) -> Section:
-    series = {rank: 100 * share for rank, share in enumerate(accuracies, 1)}
-    chart = Chart.of_series("Rank-k accuracy", "k", "accuracy, %", series)
-    text = f"How often the right person is among the k nearest, for {n_scored:,} images.{asides}"
-    return Section("Rank-k accuracy", text, [chart], wide=False)
 
 
 @dataclass(frozen=True)
@@ -104,19 +75,22 @@ class Mistake:
     taken_for: str
     distance: float
     #: The image and its nearest, if they are to be shown.
-    rows: list[np.ndarray]
+    pictures: list[Dataset]
 
 
-def mistakes(worst: list[Mistake], stored: ImageFormat) -> Section:
+def mistakes(worst: list[Mistake]) -> Section:
     text = "The wrong answers with the least distance, beside the image that each was taken for."
     section = Section("Worst mistakes", text if worst else "There are none.", wide=False)
-    for mistake in (mistake for mistake in worst if mistake.rows):
+    for mistake in worst:
+        if len(mistake.pictures) < 2:
+            section.table = section.table or [["Image", "Label", "Taken for", "Distance"]]
+            told = mistake.name, mistake.label, mistake.taken_for
+            section.table.append([*told, f"{mistake.distance:.4g}"])
+            continue
+        photographs = (photograph(one.read()[0], one.format) for one in mistake.pictures)
         captions = mistake.label, f"taken for\n{mistake.taken_for}"
-        section.groups.append(
-            [Tile(photograph(r, stored), c) for r, c in zip(mistake.rows, captions, strict=True)]
-        )
-    if listed := [[m.name, m.label, m.taken_for, f"{m.distance:.4g}"] for m in worst if not m.rows]:
-        section.table = [["Image", "Label", "Taken for", "Distance"], *listed]
+        section.groups.append(list(map(Tile, photographs, captions)))
+    section.text += " Dark ones are brightened." * bool(section.groups)
     section.n_photographs = 2 * len(section.groups)
     return section
 

@@ -12,6 +12,7 @@ from bigsub.methods.published import Published
 from bigsub.recognition.gallery import Gallery, with_gallery
 from bigsub.recognition.matching import Matcher
 from bigsub.recognition.scoring import Scores, score_against
+from bigsub.recognition.tested import open_tested
 from bigsub.recognition.thresholds import measured, stranger_distance
 from bigsub.recognition.verification import Verification, verify_pairs
 from bigsub.storage.model import Model
@@ -29,6 +30,8 @@ class Evaluated:
     n_correct: int
     n_unenrolled: int
     n_unlabelled: int
+    #: Files that could not be read, or in which no face was found.
+    n_bad: int
     #: Test images that the gallery holds too. None of them is matched with itself.
     n_in_gallery: int
     #: With a threshold: the share of scored images named correctly within it, and the share of
@@ -65,7 +68,8 @@ def evaluate(
     model : str or path-like
         The model's folder.
     data : str, path-like or Data
-        The test images, with their labels.
+        The test images, with their labels. A folder or an archive of image files is prepared as the
+        model's own images were, in a temporary store.
     gallery : str, path-like or Data, default=None
         The labelled images to compare with. By default, they are those that the model's version was
         fitted on.
@@ -74,7 +78,7 @@ def evaluate(
         was kept with the version's threshold, or else "neighbor".
     metric : {"euclidean", "cosine"}, default=None
         The distance between features. The default is the choice that was kept with the version's
-        threshold, or else "euclidean".
+        threshold, or else the one that suits the model.
     top : int, default=10
         The highest rank to measure in `rank_accuracy`.
     threshold : float, default=None
@@ -129,47 +133,42 @@ def evaluate(
         raise InputError(
             "`pairs` compares images with each other. Leave out `gallery` and `classifier`."
         )
-    published = Published.open(model, version)
-    kept, opened = published.version.threshold, published.open_data(data)
-    matcher, rows = Matcher.chosen(classifier, metric, kept), published.rows_of(opened)
-    compute = compute or Compute()
-    if pairs is not None:
-        with compute.runner(rows, progress=progress) as runner:
-            return verify_pairs(published, rows, runner, pairs, matcher.metric, false_accept)
+    published, compute = Published.open(model, version), compute or Compute()
+    kept, matcher = published.version.threshold, Matcher.of(published, classifier, metric)
+    with open_tested(published, data, progress) as test:
+        compute = test.reachable_by(compute)
+        if pairs is not None:
+            with compute.runner(test.rows, progress=progress) as runner:
+                return verify_pairs(
+                    published, test.rows, runner, pairs, matcher.metric, false_accept
+                )
+        _check_labels(test.rows.labels(), test.path)
+        held = published.gallery_data(gallery)
+        with compute.runner(test.rows, held.rows, places=[model], progress=progress) as runner:
 
-    _check_labels(rows.labels(), opened.path)
-    held = published.gallery_data(gallery)
-    with compute.runner(rows, held.rows, places=[model], progress=progress) as runner:
+            def against(known: Gallery) -> Scores:
+                _check_labels(known.labels, "The gallery")
+                return score_against(published.projection, test.rows, matcher, runner, top, known)
 
-        def against(known: Gallery) -> Scores:
-            _check_labels(known.labels, "The gallery")
-            return score_against(published.projection, rows, matcher, runner, top, known)
-
-        scores = with_gallery(published, held, runner, against)
+            scores = with_gallery(published, held, runner, against)
     if scores.accuracy is None:
         raise InputError(
-            f"The gallery holds no other image of anyone in {opened.path}, such as "
+            f"The gallery holds no other image of anyone in {test.path}, such as "
             f"{max(scores.labels)}. Check that both were labelled the same way."
         )
     if false_accept is None:
-        applies = kept and matcher == Matcher.chosen(None, None, kept)
+        applies = kept and matcher == Matcher.kept(kept)
         threshold = matcher.threshold(threshold, kept if applies else None)
     else:
         threshold = stranger_distance(scores, false_accept)
         if keep_threshold:
             own = None if gallery is None else held
-            found = measured(published, scores, false_accept, matcher, opened, own)
+            found = measured(published, scores, false_accept, matcher, test.lasting, own)
+            if kept and kept.metric == found.metric:
+                found = replace(found, pair_distance=kept.pair_distance)
             writer = Model(model, writing=True)
             writer.amend(replace(writer.version(found.version), threshold=found))
-    return evaluated(scores, threshold, published.version.number)
-
-
-def evaluated(scores: Scores, threshold: float | None, version: int) -> Evaluated:
-    identified = accepted = None
-    if threshold is not None:
-        within = scores.matches.distances[:, 0] <= threshold
-        identified = float((scores.right & within)[scores.scored].mean())
-        accepted = float(within[scores.strangers].mean()) if scores.strangers.any() else None
+    identified, accepted = (None, None) if threshold is None else scores.rates_within(threshold)
     return Evaluated(
         accuracy=scores.accuracy or 0.0,
         rank_accuracy=scores.rank_accuracy(),
@@ -177,11 +176,12 @@ def evaluated(scores: Scores, threshold: float | None, version: int) -> Evaluate
         n_correct=int(scores.right.sum()),
         n_unenrolled=int(scores.strangers.sum()),
         n_unlabelled=int(np.sum(scores.labels == UNLABELLED)),
+        n_bad=test.n_bad,
         n_in_gallery=int(scores.in_gallery.sum()),
         threshold=threshold,
         identification_rate=identified,
         false_accept_rate=accepted,
-        version=version,
+        version=published.version.number,
     )
 
 

@@ -1,7 +1,8 @@
 """`bigsub identify`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from bigsub.methods.published import Published
 from bigsub.recognition.face_space import FaceSpace
 from bigsub.recognition.gallery import Gallery, with_gallery
 from bigsub.recognition.matching import Matcher, Searcher
-from bigsub.recognition.probes import Probe, as_probes, probe_blocks
+from bigsub.recognition.probes import Probe, as_probes, sightings
 from bigsub.recognition.search import NOBODY
 from bigsub.storage.model import Model
 from bigsub.storage.place import Location
+
+BLOCK_ROWS, BLOCK_VALUES = 1024, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,10 @@ class Identity:
     image: str
     #: Empty for a stranger.
     matches: list[Match]
-    #: Whether it reconstructs so badly that it is probably no aligned face.
+    #: Whether no face was found; or it reconstructs so badly that it is probably no aligned face.
     not_a_face: bool
+    #: The left, top, width and height of a face that was detected.
+    box: tuple[int, int, int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,16 +71,24 @@ class Identifier:
 
     def identify(self, probes: list[Probe], top: int, threshold: float | None) -> Identified:
         check_count("top", top)
-        version, projection = self.published.version, self.published.projection
+        version = self.published.version
         threshold = self.searcher.matcher.threshold(threshold, version.threshold)
-        if not probes:
-            return Identified([], version.number, threshold)
-        blocks = (
-            (projection.apply(block), self.face_space.doubts(block))
-            for block in probe_blocks(probes, self.published.format)
-        )
-        features, doubts = map(np.concatenate, zip(*blocks, strict=True))
-        found = self.searcher.match(features, top)
+        stored = self.published.format
+        seen = (face for probe in probes for face in sightings(probe, stored))
+        step, results = min(max(BLOCK_VALUES // stored.n_features, 1), BLOCK_ROWS), []
+        while block := list(islice(seen, step)):
+            rows = [face.row for face in block if face.row is not None]
+            answers = iter(self._answers(np.stack(rows), top, threshold) if rows else ())
+            for face in block:
+                matches, is_doubtful = ([], True) if face.row is None else next(answers)
+                # Only what no detector has vouched for can be in doubt.
+                results.append(Identity(face.name, matches, is_doubtful and not face.box, face.box))
+        return Identified(results, version.number, threshold)
+
+    def _answers(
+        self, block: np.ndarray, top: int, threshold: float | None
+    ) -> Iterable[tuple[list[Match], bool]]:
+        found = self.searcher.match(self.published.projection.apply(block), top)
         rows = np.unique(found.rows[found.rows != NOBODY])
         names = dict(zip(rows.tolist(), self.names(rows), strict=True))
 
@@ -89,8 +102,8 @@ class Identifier:
                 if person != NOBODY and (threshold is None or distance <= threshold)
             ]
 
-        results = [Identity(p.name, matches(n), bool(doubts[n])) for n, p in enumerate(probes)]
-        return Identified(results, version.number, threshold)
+        doubts = self.face_space.doubts(block).tolist()
+        return zip(map(matches, range(len(block))), doubts, strict=True)
 
 
 def identify(
@@ -119,7 +132,8 @@ def identify(
         One image or several. A path names an image file or a folder of them, and bytes are the
         content of a file. An array has shape (height, width) for one grey image, or
         (n_images, height, width) or (n_images, n_features) for several. Images get the same
-        preprocessing as the model's training images.
+        preprocessing as the model's training images. Ready descriptors are taken as they are, and
+        a .npy file stands for its array.
     top : int, default=1
         The number of different people to name for each image.
     threshold : float, default=None
@@ -133,7 +147,7 @@ def identify(
         was kept with the version's threshold, or else "neighbor".
     metric : {"euclidean", "cosine"}, default=None
         The distance between features. The default is the choice that was kept with the version's
-        threshold, or else "euclidean".
+        threshold, or else the one that suits the model.
     align : str or path-like, default=None
         A table of each image's eye and mouth positions, if the model's images were aligned.
     version : int, default=None
@@ -146,7 +160,8 @@ def identify(
     Returns
     -------
     result : Identified
-        A sequence with an item for each image. An item has `image` (its name), `not_a_face` and
+        A sequence with an item for each image or, if the model detects faces, for each face.
+        An item has `image` (its name), `box` (left, top, width, height), `not_a_face` and
         `matches`, which is nearest first, and empty for a stranger. Each match has a `label`, a
         `distance` and the `name` of that person's nearest image. The result also has the `version`
         and the `threshold` that were used. See docs/json.md.
@@ -166,7 +181,7 @@ def identify(
     published = Published.of(opened := Model(model), version)
     if threshold is None:
         opened.note_lost_threshold(published.version)
-    matcher = Matcher.chosen(classifier, metric, published.version.threshold)
+    matcher = Matcher.of(published, classifier, metric)
     probes, held = as_probes(images, published.format, align), published.gallery_data(gallery)
 
     def answer(known: Gallery) -> Identified:

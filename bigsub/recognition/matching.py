@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import numpy as np
 
 from bigsub.errors import InputError, check_choice
+from bigsub.methods.published import Published
 from bigsub.recognition.search import (
     NO_DIGEST,
     NOBODY,
@@ -34,15 +35,38 @@ class Matcher:
         check_choice("metric", self.metric, get_args(Metric))
 
     @classmethod
-    def chosen(cls, classifier: str | None, metric: str | None, kept: Threshold | None) -> Matcher:
-        """What the user did not choose is as it was when the model's threshold was measured."""
-        usual = kept or cls()
-        return cls(classifier or usual.classifier, metric or usual.metric)  # type: ignore[arg-type]
+    def of(
+        cls, model: Published, classifier: str | None = None, metric: str | None = None
+    ) -> Matcher:
+        """What the user did not choose is as it was for the model's threshold, or else suits it."""
+        kept = model.version.threshold
+        usual = cls.kept(kept) if kept else cls.named("neighbor", model.version.metric)
+        return cls.named(classifier or usual.classifier, metric or usual.metric)
+
+    @classmethod
+    def kept(cls, threshold: Threshold) -> Matcher:
+        return cls.named(threshold.classifier, threshold.metric)
+
+    @classmethod
+    def named(cls, classifier: str, metric: str) -> Matcher:
+        return cls(cast(Classifier, classifier), cast(Metric, metric))
+
+    def nearest(self, probes: Points, gallery: Points) -> Matches:
+        """For each probe, the nearest person of a gallery in memory, by the gallery's numbers."""
+        known, people = np.unique(gallery.people, return_inverse=True)
+        searcher = Searcher(self, [Points(gallery.features, people, gallery.digests)], len(known))
+        found = searcher.match(probes.features, 1, probes.digests)
+        return replace(found, people=np.where(found.people == NOBODY, NOBODY, known[found.people]))
 
     def threshold(self, given: float | None, kept: Threshold | None) -> float | None:
         if given is not None:
             if not given >= 0:
                 raise InputError(f"`threshold` must be a distance from 0 up, not {given}.")
+            if self.metric == "cosine" and 2 < given < np.inf:
+                raise InputError(
+                    f"Cosine distances are at most 2, so `threshold={given:g}` would accept "
+                    "everyone. Measure it again, or give `metric='euclidean'`."
+                )
             return given if given < np.inf else None
         if kept and (kept.classifier, kept.metric) != (self.classifier, self.metric):
             raise InputError(

@@ -16,16 +16,17 @@ from bigsub.errors import BigsubError, InputError
 from bigsub.execution.compute import Compute
 from bigsub.messages import note
 from bigsub.methods.published import Published
+from bigsub.recognition.enroll import one_label
 from bigsub.recognition.gallery import Gallery, with_gallery
 from bigsub.recognition.identify import Identified, Identifier
 from bigsub.recognition.matching import Matcher, Searcher
-from bigsub.recognition.probes import as_probes, probe_blocks
+from bigsub.recognition.probes import as_probes, main_rows
 from bigsub.recognition.search import Points
 from bigsub.storage.image_format import pixel_digests
 from bigsub.storage.manifest import store_log
 from bigsub.storage.model import Model
 from bigsub.storage.place import Location
-from bigsub.storage.text import TEXT, UNLABELLED, as_labels
+from bigsub.storage.text import TEXT, as_labels
 
 #: A version can be pruned while it is being read. Then there is a newer one.
 LOAD_ATTEMPTS = 20
@@ -70,7 +71,7 @@ class Recognizer:
         was kept with the version's threshold, or else "neighbor".
     metric : {"euclidean", "cosine"}, default=None
         The distance between features. The default is the choice that was kept with the version's
-        threshold, or else "euclidean".
+        threshold, or else the one that suits the model.
     version : int, default=None
         Stay on this version of the model. By default, follow the published one.
     compute : Compute, default=None
@@ -141,7 +142,8 @@ class Recognizer:
             One image or several. A path names an image file or a folder of them, and bytes are the
             content of a file. An array has shape (height, width) for one grey image, or
             (n_images, height, width) or (n_images, n_features) for several. Images get the same
-            preprocessing as the model's training images.
+            preprocessing as the model's training images. Ready descriptors are taken as they are,
+            and a .npy file stands for its array.
         top : int, default=1
             The number of different people to name for each image.
         threshold : float, default=None
@@ -153,7 +155,8 @@ class Recognizer:
         Returns
         -------
         result : Identified
-            A sequence with an item for each image. An item has `image` (its name), `not_a_face` and
+            A sequence with an item for each image or, if the model detects faces, for each face.
+            An item has `image` (its name), `box` (left, top, width, height), `not_a_face` and
             `matches`, which is nearest first, and empty for a stranger. Each match has a `label`, a
             `distance` and the `name` of that person's nearest image. The result also has the
             `version` and the `threshold` that were used. See docs/json.md.
@@ -165,7 +168,8 @@ class Recognizer:
     def enroll(self, images: Any, label: Any, *, align: Location | None = None) -> None:
         """Add images of one person to this object's gallery, without refitting.
 
-        They stay when the model's version changes, but are not saved to disk.
+        They stay when the model's version changes, but are not saved to disk. `bigsub.enroll`
+        adds them for good.
 
         Parameters
         ----------
@@ -176,12 +180,10 @@ class Recognizer:
         align : str or path-like, default=None
             A table of each image's eye and mouth positions, if the model's images were aligned.
         """
-        if np.ndim(label):
-            raise InputError("Enroll one person at a time, with one label.")
-        [text], stored = as_labels([label]), self._current().published.format
-        if not (probes := as_probes(images, stored, align)) or text == UNLABELLED:
+        text, stored = one_label(label), self._current().published.format
+        if not (probes := as_probes(images, stored, align)):
             raise InputError("Enrolling takes a label and at least one image.")
-        pixels, names = np.concatenate(list(probe_blocks(probes, stored))), [p.name for p in probes]
+        pixels, names = main_rows(probes, stored), [p.name for p in probes]
         added = _Enrolled(pixels, np.full(len(probes), text, TEXT), np.array(names, TEXT))
         with self._lock:
             self._held = replace(self._held, identifier=_with(self._held.identifier, added))
@@ -244,7 +246,7 @@ class Recognizer:
         if published is not old and published.projection.needs:
             training = Copy.of(published.projection.training).dataset()  # type: ignore[attr-defined]
             published = replace(published, projection=published.projection.given(training))
-        matcher = Matcher.chosen(*self._choices, published.version.threshold)
+        matcher = Matcher.of(published, *self._choices)
         matcher.threshold(self._threshold, published.version.threshold)
 
         def in_memory(known: Gallery) -> Identifier:

@@ -40,11 +40,21 @@ class Scores:
 
     @property
     def accuracy(self) -> float | None:
-        return float(self.right.sum() / self.scored.sum()) if self.scored.any() else None
+        return _share(self.right[self.scored])
+
+    def rates_within(self, threshold: float) -> tuple[float | None, float | None]:
+        """The shares of known people's images that are named rightly, and of strangers' named."""
+        within = self.matches.distances[:, 0] <= threshold
+        identified, accepted = (self.right & within)[self.scored], within[self.strangers]
+        return _share(identified), _share(accepted)
 
     def rank_accuracy(self) -> list[float]:
         hits = self.matches.people[self.scored] == self.truth[self.scored, None]
         return hits.cumsum(axis=1).mean(axis=0).tolist()
+
+
+def _share(mask: np.ndarray) -> float | None:
+    return float(mask.mean()) if len(mask) else None
 
 
 def score(

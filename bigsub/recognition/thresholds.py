@@ -23,16 +23,26 @@ def measured(
     scores: Scores,
     rate: float,
     matcher: Matcher,
-    test: Opened,
+    test: Opened | None,
     gallery: Opened | None = None,
 ) -> Threshold:
-    """From the `scores` of `test`. With no `gallery`, those are against the training images."""
-    pins = (
+    """From the `scores` of `test`. With no `gallery`, those are against the training images.
+
+    With no lasting `test`, later versions will hold out training images instead.
+    """
+    on_test, on_gallery = (
         data.pin(data.rows.ids).seen_from(model.folder) if data else None
         for data in (test, gallery)
     )
     distance, number = stranger_distance(scores, rate), model.version.number
-    return Threshold(distance, matcher.classifier, matcher.metric, rate, number, *pins)
+    identified, accepted = scores.rates_within(distance)
+    return Threshold(
+        *(distance, matcher.classifier, matcher.metric, rate, number, on_test, on_gallery),
+        is_held_out=test is None,
+        accuracy=scores.accuracy,
+        identification_rate=identified,
+        false_accept_rate=accepted,
+    )
 
 
 def measured_again(old: Threshold, new: Published, runner: Runner) -> Threshold | None:
@@ -40,7 +50,7 @@ def measured_again(old: Threshold, new: Published, runner: Runner) -> Threshold 
     try:
         if old.test is None:
             raise InputError("The images on which it was measured are not on record.")
-        test, matcher = _reopened(old.test, new), Matcher.chosen(None, None, old)
+        test, matcher = _reopened(old.test, new), Matcher.kept(old)
         gallery = _reopened(old.gallery, new) if old.gallery else None
         scores = score(new, new.rows_of(test), matcher, runner, held=gallery)
         return measured(new, scores, old.false_accept, matcher, test, gallery)

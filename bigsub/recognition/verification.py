@@ -10,9 +10,8 @@ from bigsub.execution.runner import Runner
 from bigsub.methods.features import project
 from bigsub.methods.published import Published
 from bigsub.recognition.measures import Roc, best_threshold, false_accept_threshold, fold_accuracy
-from bigsub.recognition.pairs import read_pairs
+from bigsub.recognition.pairs import Pairs, read_pairs
 from bigsub.recognition.search import Metric, distances, prepared
-from bigsub.storage.ids import IdSet
 from bigsub.storage.locations import place
 from bigsub.storage.place import Location
 
@@ -37,6 +36,18 @@ class Verification:
     version: int
 
 
+def pair_distances(
+    published: Published, data: Dataset, runner: Runner, file: Location, metric: Metric
+) -> tuple[Pairs, np.ndarray]:
+    pairs = read_pairs(place(file), data.names())
+    if pairs.same.all() or not pairs.same.any() or len(np.unique(pairs.folds)) < 2:
+        raise InputError(f"{file} needs several pairs of one person, and several of two people.")
+    used, ends = np.unique(pairs.rows, return_inverse=True)
+    runs = project(published.projection, data.where(used), runner, stage="evaluate")
+    features = prepared(np.concatenate([run.values for run in runs]), metric)
+    return pairs, distances(features[ends[:, 0]] - features[ends[:, 1]], metric)
+
+
 def verify_pairs(
     published: Published,
     data: Dataset,
@@ -45,16 +56,8 @@ def verify_pairs(
     metric: Metric,
     false_accept: float | None,
 ) -> Verification:
-    pairs = read_pairs(place(file), data.names())
-    same, folds = pairs.same, np.unique(pairs.folds)
-    if same.all() or not same.any() or len(folds) < 2:
-        raise InputError(f"{file} needs several pairs of one person, and several of two people.")
-    used, ends = np.unique(pairs.rows, return_inverse=True)
-    rows = data.select(IdSet.of(data.ids.array()[used]))
-    runs = project(published.projection, rows, runner, stage="evaluate")
-    features = prepared(np.concatenate([run.values for run in runs]), metric)
-    gaps = distances(features[ends[:, 0]] - features[ends[:, 1]], metric)
-
+    pairs, gaps = pair_distances(published, data, runner, file, metric)
+    same, folds, used = pairs.same, np.unique(pairs.folds), np.unique(pairs.rows)
     accuracies = [fold_accuracy(gaps, same, pairs.folds == fold) for fold in folds]
     roc, threshold = Roc.of(gaps, same), best_threshold(gaps, same)
     if false_accept is not None:
@@ -71,7 +74,7 @@ def verify_pairs(
         roc=roc.points(),
         n_pairs=len(same),
         n_images=len(used),
-        n_of_training_people=_trained_on(published, rows.labels()),
+        n_of_training_people=_trained_on(published, data.labels()[used]),
         version=published.version.number,
     )
 

@@ -130,12 +130,14 @@ class Model:
         head: Snapshot,
         projection: object,
         summary: dict[str, Any],
+        metric: str,
         review: Callable[[Version], Version | None] = lambda draft: draft,
         is_doomed: Callable[[Snapshot], bool] = lambda _: False,
     ) -> None:
         """The one way to a new version. `review` may add to its draft, or refuse it with None."""
         number = (self.manifest.issued if self.manifest else 0) + 1
-        if version := review(Version(number, now(), head, self.objects.write(projection), summary)):
+        draft = Version(number, now(), head, self.objects.write(projection), summary, metric=metric)
+        if version := review(draft):
             kept = (old for old in self.versions if not is_doomed(old.snapshot))
             self.commit(ModelManifest(head, (*kept, version), number, number))
 

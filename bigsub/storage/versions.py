@@ -62,6 +62,15 @@ class Threshold:
     #: The images on which it was measured; and the gallery, unless that was the training images.
     test: Pin | None = None
     gallery: Pin | None = None
+    #: Whether each new version measures it by holding out training images instead.
+    is_held_out: bool = False
+    #: The shares of known people's images that were named rightly, at any distance and within this
+    #: one; and of strangers' that get a name. Format 1 has none of these.
+    accuracy: float | None = None
+    identification_rate: float | None = None
+    false_accept_rate: float | None = None
+    #: That past which two images show two people. A single image has fewer chances of being near.
+    pair_distance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,8 @@ class Version:
     threshold: Threshold | None = None
     #: The accuracy and the drift that a scheduled run measured.
     metrics: dict[str, Any] = field(default_factory=dict)
+    #: The distance that suits its features.
+    metric: str = "euclidean"
 
     def __post_init__(self) -> None:
         # In format 1, a version inherited a threshold that was measured on other features.

@@ -11,6 +11,7 @@ from bigsub.errors import InputError, check_count, check_names, check_share
 from bigsub.execution.compute import Compute
 from bigsub.execution.slurm import Slurm
 from bigsub.ingestion.reading import Reading
+from bigsub.methods.published import Published
 from bigsub.recognition.matching import Matcher
 from bigsub.storage.locations import is_url, place
 from bigsub.storage.place import Location
@@ -28,18 +29,18 @@ class Gate:
     #: Keeps a threshold for strangers with each version.
     false_accept: float | None = None
     classifier: str = "neighbor"
-    metric: str = "euclidean"
+    #: By default, the one that suits each version.
+    metric: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("min_accuracy", "max_drop", "min_agreement"):
             if not 0 <= (getattr(self, name) or 0) <= 1:
                 raise InputError(f"{name} is a share from 0 to 1, not {getattr(self, name)}.")
         check_share("false_accept", self.false_accept)
-        _ = self.matcher
+        Matcher.named(self.classifier, self.metric or "euclidean")
 
-    @property
-    def matcher(self) -> Matcher:
-        return Matcher.chosen(self.classifier, self.metric, None)
+    def matcher(self, model: Published) -> Matcher:
+        return Matcher.named(self.classifier, self.metric or model.version.metric)
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def _job(given: dict[str, Any], path: Path) -> JobFile:
     named = {"align", "detector", *["features"] * reading.has_network}
     files = {key: beside(str(name)) for key in named if (name := getattr(reading, key))}
     gate = _table(_keys(job.gate, "gate"), Gate, "[gate]")
-    if job.test is None and (gate.min_accuracy, gate.max_drop, gate.false_accept) != (None,) * 3:
+    if job.test is None and (gate.min_accuracy, gate.max_drop) != (None, None):
         raise InputError("[gate] needs held-out images. Name their store as `test`.")
     compute = _keys(job.compute, "compute")
     if isinstance(compute.get("scheduler_file"), str):

@@ -109,7 +109,11 @@ def merge(
     )
     faces = method.eigenfaces(state, stored)
     target.publish(
-        snapshot, faces, faces.summary(), is_doomed=partial(_holds_forgotten, target.folder)
+        snapshot,
+        faces,
+        faces.summary(),
+        faces.metric(stored),
+        is_doomed=partial(_holds_forgotten, target.folder),
     )
     version = target.version()
     sizes = faces.n_components, len(state.ids)

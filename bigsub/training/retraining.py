@@ -14,7 +14,7 @@ from bigsub.execution.runner import Runner
 from bigsub.messages import note
 from bigsub.methods.comparison import Drift, drift
 from bigsub.methods.published import Published
-from bigsub.recognition.matching import Matcher
+from bigsub.methods.registry import method_of
 from bigsub.recognition.scoring import Scores, score
 from bigsub.recognition.thresholds import measured
 from bigsub.storage import editing
@@ -23,6 +23,7 @@ from bigsub.storage.model import Model
 from bigsub.storage.pin import Pin
 from bigsub.storage.versions import Threshold, Version
 from bigsub.training.gate import check_batch, check_model
+from bigsub.training.holding_out import hold_out
 from bigsub.training.job_file import JobFile
 from bigsub.training.request import FitRequest
 from bigsub.training.trainer import Trainer
@@ -107,7 +108,9 @@ class Retraining:
         return passed
 
     def _usual_accuracy(self, published: Published, held: Dataset) -> float:
-        scores, matcher = self._tested(published), self.job.gate.matcher
+        scores, matcher = self._tested(published), self.job.gate.matcher(published)
+        if scores is None and (kept := published.version.threshold) and kept.accuracy is not None:
+            return kept.accuracy
         if scores is None or scores.accuracy is None:
             scores = score(published, held.sampled(SELF_TEST_ROWS), matcher, self.runner)
         return scores.accuracy or 0.0
@@ -141,24 +144,36 @@ class Retraining:
 
     def _threshold(self, model: Published) -> Threshold | None:
         gate, scores = self.job.gate, self._tested(model)
-        assert gate.false_accept and self._test
+        assert gate.false_accept
+        if self._test is None:
+            return self._held_out(model, gate.false_accept)
         try:
             if scores is None:
                 raise InputError("The test store is empty.")
-            return measured(model, scores, gate.false_accept, gate.matcher, self._test)
+            return measured(model, scores, gate.false_accept, gate.matcher(model), self._test)
         except InputError as error:
             note(f"{error} Add strangers to the test store. Until then there is no threshold.")
             return None
 
+    def _held_out(self, model: Published, rate: float) -> Threshold | None:
+        snapshot, matcher = model.version.snapshot, self.job.gate.matcher(model)
+        assert snapshot.pin
+        rows = self.store.rows.select(snapshot.pin.ids & self.store.rows.ids)
+        found = hold_out(
+            method_of(snapshot), rows, matcher, rate, model.version.number, self.runner
+        )
+        self.outcome.accuracy = found.accuracy
+        return found.threshold
+
     def _renew_threshold(self) -> None:
         """With no new version, the gate or the test store may still have changed."""
         model, gate, test = Model(self.job.model, writing=True), self.job.gate, self._test
-        if not (version := model.published) or not test:
+        if not (version := model.published):
             return
-        old = version.threshold
-        wanted = gate.false_accept, gate.matcher
-        is_alike = old and (old.false_accept, Matcher.chosen(None, None, old)) == wanted
-        if is_alike and old and old.test and test.continues(old.test) and test.is_as(old.test):
+        wanted = gate.false_accept, gate.classifier, gate.metric or version.metric
+        old, pin = version.threshold, version.threshold.test if version.threshold else None
+        is_alike = old and (old.false_accept, old.classifier, old.metric) == wanted
+        if is_alike and (test is None or (pin and test.continues(pin) and test.is_as(pin))):
             return
         if (published := self._published()) and (new := self._threshold(published)) != old:
             model.amend(replace(version, threshold=new))
@@ -189,7 +204,7 @@ class Retraining:
         if not (rows := self._test_rows(model)):
             return None
         if (name := model.version.projection) not in self._scores:
-            self._scores[name] = score(model, rows, self.job.gate.matcher, self.runner)
+            self._scores[name] = score(model, rows, self.job.gate.matcher(model), self.runner)
         return self._scores[name]
 
     def _metrics(self) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from bigsub.methods.projection import Projection
 from bigsub.methods.published import Published
 from bigsub.methods.registry import method_named, method_of
 from bigsub.recognition.gallery import drop_stale_galleries
+from bigsub.recognition.matching import Matcher
 from bigsub.recognition.thresholds import measured_again
 from bigsub.storage.dependents import record_dependent
 from bigsub.storage.groups import checksum
@@ -34,6 +35,7 @@ from bigsub.storage.pacing import Pacer
 from bigsub.storage.pin import Pin
 from bigsub.storage.place import Location
 from bigsub.storage.versions import Snapshot, Version
+from bigsub.training.holding_out import hold_out
 from bigsub.training.loop import learn
 from bigsub.training.overlap import digests_of, pinned_digests, share_images
 from bigsub.training.request import FitRequest
@@ -119,7 +121,8 @@ class Trainer:
             before, old = self.model.published, self._published_projection()
             new = self.method.finish(self._state, fit, old)
             new = with_signs_of(old, new, fit.data) if old else new
-            self.model.publish(self._snapshot(), new, new.summary(), reviewed, self._is_doomed)
+            about = new.summary(), new.metric(fit.data.format)
+            self.model.publish(self._snapshot(), new, *about, reviewed, self._is_doomed)
         if self.model.published != before:
             return new
         # Back to what the published version had learnt.
@@ -129,6 +132,10 @@ class Trainer:
     def with_threshold(self, runner: Runner, candidate: Published) -> Version:
         """The candidate's version, with a threshold of its own if the published one has one."""
         old = self.model.published.threshold if self.model.published else None
+        if old and old.is_held_out:
+            how = Matcher.kept(old), old.false_accept, candidate.version.number
+            found = hold_out(self.method, self.data.rows, *how, runner)
+            return replace(candidate.version, threshold=found.threshold)
         return replace(candidate.version, threshold=old and measured_again(old, candidate, runner))
 
     def _resume(self, runner: Runner) -> FitContext:

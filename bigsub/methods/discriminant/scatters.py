@@ -85,6 +85,7 @@ def discriminants(
         first_rows=first_rows,
         n_used=len(present),
         scale=None if (found.units == 1).all() else found.units,
+        whitens_pictures=settings.units == "auto" and not found.is_table,
     )
 
 
