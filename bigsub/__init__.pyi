@@ -27,6 +27,7 @@ from .recognition.evaluate import evaluate as evaluate
 from .recognition.identify import identify as identify
 from .recognition.match import match as match
 from .recognition.recognizer import Recognizer as Recognizer
+from .training.compare import compare as compare
 from .training.demo import demo as demo
 from .training.fit import fit as fit
 from .training.learn import learn as learn

@@ -23,6 +23,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
+def interval(ends: tuple[float, float]) -> str:
+    return "{:.1%} to {:.1%}".format(*ends)
+
+
 def tell(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 

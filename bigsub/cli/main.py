@@ -8,7 +8,7 @@ import sys
 import click
 
 from bigsub import __version__
-from bigsub.cli import console, ingestion, maintenance, output, recognition, training
+from bigsub.cli import comparison, console, ingestion, maintenance, output, recognition, training
 from bigsub.errors import BigsubError
 from bigsub.messages import logger
 
@@ -45,7 +45,7 @@ def app() -> None:
 for command in (
     *(training.demo, training.learn, ingestion.ingest, ingestion.split, training.fit),
     *(training.merge, output.transform, recognition.identify, recognition.match),
-    *(recognition.enroll, recognition.evaluate, output.report, output.draw),
+    *(recognition.enroll, recognition.evaluate, comparison.compare, output.report, output.draw),
     *(maintenance.info, maintenance.verify, output.export, training.run, maintenance.rollback),
     *(maintenance.forget, maintenance.relabel, maintenance.restore, maintenance.clean),
 ):

@@ -127,6 +127,7 @@ def evaluated(result: Evaluated | Verification) -> Iterator[str]:
         f"Accuracy {result.accuracy:.1%}: {result.n_correct:,} of "
         f"{counted(result.n_images, 'image')} named correctly (version {result.version})."
     )
+    yield f"Its 95% interval is {console.interval(result.interval)}."
     ranks = sorted({min(5, top := len(result.rank_accuracy)), top} - {1})
     if shown := [f"among the nearest {k} for {result.rank_accuracy[k - 1]:.1%}" for k in ranks]:
         yield f"The right person is {', and '.join(shown)}."
@@ -155,6 +156,7 @@ def _verified(result: Verification) -> Iterator[str]:
         f"{result.n_pairs:,} pairs in {len(result.fold_accuracies)} folds "
         f"(version {result.version})."
     )
+    yield f"Its 95% interval is {console.interval(result.interval)}."
     yield f"Area under the ROC {result.auc:.3f}; equal error rate {result.equal_error_rate:.1%}."
     yield (
         f"The threshold {result.threshold:.6g} accepts {result.true_accept_rate:.1%} of pairs of "

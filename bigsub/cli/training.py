@@ -59,10 +59,11 @@ def learnt(directory: str, result: Learnt) -> Iterator[str]:
     people = counted(result.n_labels, "person", "people")
     bad = f" {counted(len(result.bad), 'file was', 'files were')} left out." * bool(result.bad)
     yield f"Learnt {counted(result.n_images, 'photo')} of {people} (version {result.version}).{bad}"
-    if result.accuracy is None:
+    if result.interval is None:
         yield "No accuracy can be measured, since nobody has two photos."
     else:
         yield f"Held-out accuracy {result.accuracy:.1%}, on {counted(result.n_held_out, 'photo')}."
+        yield f"Its 95% interval is {console.interval(result.interval)}."
     if result.threshold is not None:
         rate = result.identification_rate
         named = "" if rate is None else f"{rate:.1%} are named correctly, and "

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -85,6 +86,9 @@ class Ccipca(Method[CcipcaState]):
         size = 8 * self.n_components * new.format.n_features
         needs = Needs(3 * size + new.slab_bytes, 0)
         return Plan(steps, len(new), 1, "stream", 0, needs, size) if len(new) else None
+
+    def begins_with(self, fewer: Self) -> bool:
+        return True
 
     def finish(self, state: CcipcaState, fit: FitContext, previous: Projection | None) -> Linear:
         vectors = state.estimates.vectors[: self.n_components]

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -143,6 +143,10 @@ class Method(Protocol, Generic[S]):
     def rereads(self, state: S) -> IdSet:
         """The absorbed rows that it may have to read again."""
         return IdSet()
+
+    def begins_with(self, fewer: Self) -> bool:
+        """Whether its first components are those of the same method with fewer."""
+        return False
 
     def unused_settings(self) -> dict[str, str]:
         """Settings that would have no effect, each with the choice that makes it so."""

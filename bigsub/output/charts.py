@@ -58,6 +58,8 @@ class Line:
     ys: np.ndarray
     #: Its number in the palette; 0 is grey.
     colour: int = 1
+    #: Whether a figure marks its points.
+    is_marked: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Band:
     lows: np.ndarray
     highs: np.ndarray
     colour: int = 1
+    #: Whether a figure has a bar at each point instead.
+    is_bars: bool = False
 
     @property
     def outline(self) -> Line:
@@ -94,7 +98,7 @@ class Chart:
     def of_series(cls, title: str, x_title: str, y_title: str, series: dict[int, float]) -> Chart:
         xs, ys = np.array(list(series)), np.array(list(series.values()))
         chart = cls(title, Axis.linear(x_title, xs, whole=True), Axis.linear(y_title, ys))
-        chart.lines.append(Line(xs, ys))
+        chart.lines.append(Line(xs, ys, is_marked=True))
         chart.add_dots(xs, ys, [1] * len(xs), [f"{x}: {y:.3g}" for x, y in series.items()])
         return chart
 

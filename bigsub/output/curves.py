@@ -23,7 +23,7 @@ def spectrum(scree: Scree, rank: int) -> Section:
     else:
         chart = Chart("Spectrum", x, Axis.logarithmic(name, values))
         text = f"The line is each component's {name}. This method has no certificate."
-    chart.lines.append(Line(numbers, values))
+    chart.lines.append(Line(numbers, values, is_marked=len(values) <= 30))
     if len(values) <= 30:
         chart.add_dots(numbers, values, [1] * len(values), [f"{value:.4g}" for value in values])
     return Section("Spectrum", text, [chart], wide=False)

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUFFIXES = ".png", ".jpg", ".jpeg", ".svg", ".pdf"
-#: As on the report's page: grey, and then those of Okabe and Ito, which the colour-blind can part.
-COLOURS = "#c3c8d1 #0072b2 #e69f00 #009e73 #d55e00 #cc79a7 #56b4e9 #222222 #7a4fd1".split()  # noqa: SIM905
-MARKERS = "osD^vPX*"
+#: As on the report's page. Most are Okabe and Ito's, which the colour-blind can tell apart.
+COLOURS = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#222222", "#7a4fd1"
+MARKERS = "osD^vPX"
 USUAL_INCHES, LEAST_INCHES, MOST_PIXELS = 6.0, 1.0, 12_000
 _PER_INCH = {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72}
 #: Text stays text, in a form that journals accept; and the same figure gives the same file.
@@ -79,16 +79,25 @@ def _plot(section: Section, paper: Paper) -> "Figure":
     figure = Figure(paper.size(0.66), layout="constrained")
     axes, chart = figure.add_subplot(), section.charts[0]
     for band in chart.bands:
-        axes.fill_between(band.xs, band.lows, band.highs, fc=COLOURS[band.colour], alpha=0.2)
+        span, colour = (band.xs, band.lows, band.highs), _colour(band.colour)
+        if band.is_bars:
+            axes.vlines(*span, colors=colour, linewidth=0.8, alpha=0.6)
+        else:
+            axes.fill_between(*span, facecolor=colour, alpha=0.2)
     for line in chart.lines:
-        marker = MARKERS[line.colour - 1] * bool(chart.dots)
-        axes.plot(line.xs, line.ys, color=COLOURS[line.colour], marker=marker, markersize=3)
+        marker = MARKERS[(line.colour - 1) % len(MARKERS)] * line.is_marked
+        axes.plot(line.xs, line.ys, color=_colour(line.colour), marker=marker, markersize=3.5)
     _scale(axes, chart)
     axes.grid(alpha=0.3)
     if section.legend:
-        lines = {line.colour: drawn for line, drawn in zip(chart.lines, axes.lines, strict=True)}
-        axes.legend(*zip(*((lines[colour], text) for colour, text in section.legend), strict=True))
+        texts = [text for _, text in section.legend]
+        columns = max(int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, texts)))), 1)
+        figure.legend(axes.lines, texts, loc="outside upper center", ncols=columns, frameon=False)
     return figure
+
+
+def _colour(number: int) -> str:
+    return COLOURS[(number - 1) % len(COLOURS)]
 
 
 def _scale(axes: Any, chart: Chart) -> None:

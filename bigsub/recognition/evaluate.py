@@ -10,6 +10,7 @@ from bigsub.execution.compute import Compute
 from bigsub.messages import Progress, silent
 from bigsub.methods.published import Published
 from bigsub.recognition.gallery import Gallery, with_gallery
+from bigsub.recognition.intervals import Marks
 from bigsub.recognition.matching import Matcher
 from bigsub.recognition.scoring import Scores, score_against
 from bigsub.recognition.tested import open_tested
@@ -23,6 +24,8 @@ from bigsub.storage.text import UNLABELLED
 @dataclass(frozen=True)
 class Evaluated:
     accuracy: float
+    #: Its 95% interval, which allows for several images showing one person.
+    interval: tuple[float, float]
     #: Entry k − 1 is the share whose person is among the k nearest.
     rank_accuracy: list[float]
     #: The images scored: those of whose person the gallery holds some other image.
@@ -104,9 +107,10 @@ def evaluate(
     Returns
     -------
     result : Evaluated or Verification
-        The main fields are `accuracy`, `n_correct`, `n_images` (those scored) and `rank_accuracy`,
-        whose entry k - 1 is the share with the right person among the nearest k. With `pairs`, they
-        are `accuracy`, `auc`, `equal_error_rate` and `threshold`. See docs/json.md.
+        The main fields are `accuracy`, its 95% `interval`, `n_correct`, `n_images` (those scored)
+        and `rank_accuracy`, whose entry k - 1 is the share with the right person among the nearest
+        k. With `pairs`, they are `accuracy`, `interval`, `auc`,
+        `equal_error_rate` and `threshold`. See docs/json.md.
 
     Examples
     --------
@@ -142,12 +146,12 @@ def evaluate(
                 return verify_pairs(
                     published, test.rows, runner, pairs, matcher.metric, false_accept
                 )
-        _check_labels(test.rows.labels(), test.path)
+        check_labels(test.rows.labels(), test.path)
         held = published.gallery_data(gallery)
         with compute.runner(test.rows, held.rows, places=[model], progress=progress) as runner:
 
             def against(known: Gallery) -> Scores:
-                _check_labels(known.labels, "The gallery")
+                check_labels(known.labels, "The gallery")
                 return score_against(published.projection, test.rows, matcher, runner, top, known)
 
             scores = with_gallery(published, held, runner, against)
@@ -171,6 +175,7 @@ def evaluate(
     identified, accepted = (None, None) if threshold is None else scores.rates_within(threshold)
     return Evaluated(
         accuracy=scores.accuracy or 0.0,
+        interval=Marks.of(scores.right[scores.scored], scores.truth[scores.scored]).interval(),
         rank_accuracy=scores.rank_accuracy(),
         n_images=int(scores.scored.sum()),
         n_correct=int(scores.right.sum()),
@@ -185,7 +190,7 @@ def evaluate(
     )
 
 
-def _check_labels(labels: np.ndarray, where: str) -> None:
+def check_labels(labels: np.ndarray, where: str) -> None:
     named = labels[labels != UNLABELLED]
     if not len(named):
         raise InputError(f"{where} has no labels, so no answer can be checked. Give `labels`.")

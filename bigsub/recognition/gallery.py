@@ -149,7 +149,7 @@ def _write(group: Group, data: Dataset, projected: Iterator[Features]) -> Galler
     if isinstance(data, StoreRows):
         digests = list(data.column("digests"))
     writer.add("digests", np.concatenate(digests))
-    labels, people = _number_people(data.labels())
+    labels, people = number_people(data.labels())
     writer.add("labels", labels)
     writer.add("people", people)
     writer.add("names", data.names())
@@ -189,7 +189,7 @@ def _keep(
     return found
 
 
-def _number_people(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def number_people(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each person's label, and each row's person."""
     named = labels != UNLABELLED
     known, numbers = numbered(labels[named])

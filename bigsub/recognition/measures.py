@@ -61,7 +61,7 @@ def best_threshold(distances: np.ndarray, same: np.ndarray) -> float:
     return float(roc.thresholds[np.argmax(right.round(6))])
 
 
-def fold_accuracy(distances: np.ndarray, same: np.ndarray, held_out: np.ndarray) -> float:
-    """On the pairs `held_out`, at the threshold that is best for all the others."""
+def judged(distances: np.ndarray, same: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """Which of the pairs `held_out` are right, at the threshold that is best for all the others."""
     threshold = best_threshold(distances[~held_out], same[~held_out])
-    return float(np.mean((distances[held_out] <= threshold) == same[held_out]))
+    return (distances[held_out] <= threshold) == same[held_out]

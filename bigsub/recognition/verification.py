@@ -9,7 +9,9 @@ from bigsub.errors import InputError
 from bigsub.execution.runner import Runner
 from bigsub.methods.features import project
 from bigsub.methods.published import Published
-from bigsub.recognition.measures import Roc, best_threshold, false_accept_threshold, fold_accuracy
+from bigsub.recognition.gallery import number_people
+from bigsub.recognition.intervals import Marks
+from bigsub.recognition.measures import Roc, best_threshold, false_accept_threshold, judged
 from bigsub.recognition.pairs import Pairs, read_pairs
 from bigsub.recognition.search import Metric, distances, prepared
 from bigsub.storage.locations import place
@@ -20,6 +22,8 @@ from bigsub.storage.place import Location
 class Verification:
     #: The mean over folds, each at the threshold that is best for the others.
     accuracy: float
+    #: Its 95% interval, which allows for several pairs starting with one person.
+    interval: tuple[float, float]
     standard_error: float
     fold_accuracies: list[float]
     auc: float
@@ -58,12 +62,17 @@ def verify_pairs(
 ) -> Verification:
     pairs, gaps = pair_distances(published, data, runner, file, metric)
     same, folds, used = pairs.same, np.unique(pairs.folds), np.unique(pairs.rows)
-    accuracies = [fold_accuracy(gaps, same, pairs.folds == fold) for fold in folds]
+    right, labels = np.empty(len(same), bool), data.labels()
+    for held_out in (pairs.folds == fold for fold in folds):
+        right[held_out] = judged(gaps, same, held_out)
+    accuracies = [float(right[pairs.folds == fold].mean()) for fold in folds]
+    people = number_people(labels[pairs.rows[:, 0]])[1]
     roc, threshold = Roc.of(gaps, same), best_threshold(gaps, same)
     if false_accept is not None:
         threshold = false_accept_threshold(gaps[~same], false_accept)
     return Verification(
         accuracy=float(np.mean(accuracies)),
+        interval=Marks.of(right, people).interval(),
         standard_error=float(np.std(accuracies, ddof=1) / np.sqrt(len(folds))),
         fold_accuracies=accuracies,
         auc=roc.area,
@@ -74,7 +83,7 @@ def verify_pairs(
         roc=roc.points(),
         n_pairs=len(same),
         n_images=len(used),
-        n_of_training_people=_trained_on(published, data.labels()[used]),
+        n_of_training_people=_trained_on(published, labels[used]),
         version=published.version.number,
     )
 

@@ -17,6 +17,7 @@ from bigsub.errors import TooLittleError
 from bigsub.execution.runner import Runner
 from bigsub.messages import note
 from bigsub.methods.method import Method
+from bigsub.recognition.intervals import Marks
 from bigsub.recognition.matching import Matcher
 from bigsub.recognition.measures import false_accept_threshold
 from bigsub.recognition.search import Points, distances, prepared
@@ -42,6 +43,10 @@ class HeldOut:
     @property
     def accuracy(self) -> float | None:
         return float(self.right.mean()) if len(self.right) else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return Marks.of(self.right, self.people).interval() if len(self.right) else None
 
 
 @dataclass(frozen=True)

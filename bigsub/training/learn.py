@@ -35,6 +35,7 @@ MOST_EMBEDDING_COMPONENTS = 512
 class Learnt:
     #: Of the `n_held_out` photos that trial models named. None if nobody has two photos.
     accuracy: float | None
+    interval: tuple[float, float] | None
     n_held_out: int
     #: None with too few people. Within it, the shares of the held-out photos that were named
     #: rightly, and of strangers who will get a name.
@@ -139,6 +140,7 @@ def learn(
     version, kept = trainer.model.version(), found[0].threshold
     return Learnt(
         accuracy=found[0].accuracy,
+        interval=found[0].interval,
         n_held_out=len(found[0].right),
         threshold=kept.distance if kept else None,
         identification_rate=kept.identification_rate if kept else None,

@@ -31,9 +31,21 @@ class FitRequest:
         known = {"method"}.union(*map(_takes, METHODS.values()))
         check_names(self.settings, known, "the settings of a fit")
 
-    def resolved(self, model: Model) -> Method[Any]:
+    @classmethod
+    def parsed(cls, text: str) -> "FitRequest":
+        """From a method and its settings, as in "kpca:kernel=poly,degree=2"."""
+        name, _, listed = text.partition(":")
+        pairs = (item.partition("=") for item in listed.split(",") if item.strip())
+        settings = {key.strip().replace("-", "_"): _value(value) for key, _, value in pairs}
+        if "k" in settings:
+            settings["n_components"] = settings.pop("k")
+        if "refine" in settings:
+            raise InputError(f"{text} cannot make refining passes. Give it a tolerance instead.")
+        return cls(name.strip().lower(), settings=settings)
+
+    def resolved(self, model: Model | None) -> Method[Any]:
         """The method with its settings. Nothing that was asked for is ignored."""
-        head = model.head
+        head = model.head if model else None
         usual = (name for name, kind in METHODS.items() if kind.takes_links or not self.constraints)
         kind = method_named(head.method if head else self.method or next(usual))
         if self.method and method_named(self.method) is not kind:
@@ -59,6 +71,14 @@ class FitRequest:
         return method
 
 
+def _value(text: str) -> Any:
+    """A number, a truth value or a word. A name alone stands for true."""
+    try:
+        return msgspec.json.decode(text.lower() or "true")
+    except msgspec.DecodeError:
+        return text.strip()
+
+
 def _takes(kind: type[Method[Any]]) -> set[str]:
     return {"refine", *settings_of(kind), *["constraints"] * kind.takes_links}
 
@@ -72,7 +92,8 @@ def _configured(kind: type[Method[Any]], settings: dict[str, Any]) -> Method[Any
         raise InputError(f"{str(error).replace('$.', '').rstrip('.')}.") from None
 
 
-def _contradiction(model: Model, name: str, held: object, given: object) -> InputError:
+def _contradiction(model: Model | None, name: str, held: object, given: object) -> InputError:
+    assert model is not None
     made = f"without `{name}`" if held is None else f"with {setting(name, held)}"
     return InputError(
         f"{model.folder} was fitted {made}, so it cannot go on with {setting(name, given)}. "

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from bigsub.messages import counted
 from bigsub.methods.discriminant.learning import cleared, plan_sets
 from bigsub.methods.discriminant.model import Discriminants
 from bigsub.methods.discriminant.partitions import NO_SLOT, Page
 from bigsub.methods.discriminant.scatters import discriminants
-from bigsub.methods.discriminant.settings import FisherSettings, IcdcaSettings
+from bigsub.methods.discriminant.settings import (
+    MOST_DEFAULT_COMPONENTS,
+    FisherSettings,
+    IcdcaSettings,
+)
 from bigsub.methods.discriminant.state import SetState
 from bigsub.methods.method import FitContext, Method
 from bigsub.methods.plan import Plan
@@ -33,6 +37,10 @@ class Icdca(IcdcaSettings, Method[SetState]):
     ) -> Discriminants:
         start = previous.trace_ratio if isinstance(previous, Discriminants) else 0.0
         return discriminants(self, state, fit, start)
+
+    def begins_with(self, fewer: Self) -> bool:
+        """The trace ratio finds other directions for each k, and a large k keeps more of Sw."""
+        return self.units != "shared" and max(self.rank, fewer.rank) <= MOST_DEFAULT_COMPONENTS
 
     def without(self, state: SetState, gone: IdSet, fit: FitContext) -> SetState:
         slots = state.slots[state.ids.positions(state.ids & gone).array()]
@@ -60,3 +68,6 @@ class Icdca(IcdcaSettings, Method[SetState]):
 @dataclass(frozen=True)
 class Fisher(FisherSettings, Icdca):
     name, title, takes_links = "fisher", "Fisherfaces", False
+
+    def begins_with(self, fewer: Self) -> bool:
+        return self.rank == fewer.rank

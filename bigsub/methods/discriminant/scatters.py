@@ -139,12 +139,13 @@ def scatters(settings: IcdcaSettings, state: SetState, fit: FitContext) -> Scatt
     between = (centres.T * set_weights) @ centres + pull * gaps.T @ gaps
     kept = span.coordinates[: len(within.basis)]
     trace = float(within.column_scatter.sum())
+    least = settings.least_shift(within, len(set_weights), is_table=is_table)
     if is_table and trace > 1e-12 * np.trace(between):
         freedom = float(weights.sum()) - len(set_weights)
         shift = shrinkage(kept.T @ kept, trace, int(np.isfinite(units).sum()), max(freedom, 1))
     else:
         shift = shift_for(kept.T @ kept, between, trace, state.width, len(kept))
-    shift = max(shift, settings.least_shift(within, is_table=is_table))
+    shift = max(shift, least)
     return Scatters(units, is_table, span, kept.T @ kept, between, shift, mean, centres, sets)
 
 

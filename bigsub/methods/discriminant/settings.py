@@ -47,16 +47,18 @@ class IcdcaSettings:
     def between_summarizer(self, width: int) -> Summarizer:
         return Summarizer(Recipe(min(max(3 * self.rank, 256, self.spare or 0), width), "none"))
 
-    def least_shift(self, within: Eigenspace, *, is_table: bool) -> float:
+    def least_shift(self, within: Eigenspace, n_sets: int, *, is_table: bool) -> float:
         """Just past the cut Sw is nearly its last eigenvalue, and the ratio seeks out any gap.
 
-        Few pictures underrate the weaker half of their Sw, so that is raised to the median.
+        Few pictures underrate the weaker half of their Sw, so that is raised to about the median.
+        The more sets there are to choose directions among, the more of that choice is luck.
         """
         values, keep = within.eigenvalues, self.within_summarizer(len(within.mean)).recipe.keep
-        is_cut = within.dropped and len(within.basis) >= keep
-        middle = values[min(round(within.weight / 2), len(values) - 1)] if len(values) else 0.0
-        raised = middle if self.units == "auto" and not is_table else 0.0
-        return float(max(raised, values[-1] if is_cut else 0.0))
+        last = float(values[-1]) if within.dropped and len(within.basis) >= keep else 0.0
+        if self.units == "shared" or not len(values):
+            return last
+        middle = float(values[min(within.count // 2, len(values) - 1)])
+        return (last if is_table else middle) * float(np.clip(np.cbrt(n_sets / 100), 0.5, 3))
 
     def solve(
         self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int, start: float
@@ -94,7 +96,7 @@ class FisherSettings(IcdcaSettings):
     def rank(self) -> int:
         return self.n_pca or max(self.n_components or 0, MOST_DEFAULT_COMPONENTS)
 
-    def least_shift(self, within: Eigenspace, *, is_table: bool) -> float:
+    def least_shift(self, within: Eigenspace, n_sets: int, *, is_table: bool) -> float:
         return 0.0
 
     def solve(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from bigsub.data.dataset import Dataset
 from bigsub.execution.budget import Needs
@@ -94,6 +94,9 @@ class KernelPca(KernelSettings, Method[KpcaState]):
         k = self.n_components
         passes = plan_kernel_pass(state.refined, space, kernel, recipe, k, self.tolerance, fit)
         return passes.map(partial(KpcaState, kernel, space, None)) if passes else None
+
+    def begins_with(self, fewer: Self) -> bool:
+        return True
 
     def finish(self, state: KpcaState, fit: FitContext, previous: Projection | None) -> KernelFaces:
         k, exact = self.n_components, state.exact

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -104,6 +104,9 @@ class Pca(Method[PcaState]):
             return eigenfaces(space, self._count(space), whiten=False, narrow=False).bound
 
         return Goal(room or math.ceil(self.n_components), self.tolerance, passes, certify)
+
+    def begins_with(self, fewer: Self) -> bool:
+        return True
 
     def finish(self, state: PcaState, fit: FitContext, previous: Projection | None) -> Eigenfaces:
         return self.eigenfaces(state, fit.data.format)

@@ -1,0 +1,66 @@
+"""The results of a comparison, as a table and as a plot."""
+
+import csv
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigsub.output.charts import Axis, Band, Chart, Line
+from bigsub.output.figures import Paper, save_figure
+from bigsub.output.files import replacing
+from bigsub.output.page import Section
+from bigsub.output.tables import as_cell
+from bigsub.storage.place import Place
+
+_HEADINGS = (
+    "method n_components accuracy accuracy_low accuracy_high difference difference_low "
+    "difference_high seconds n_used metric"
+)
+
+
+@dataclass(frozen=True)
+class Standing:
+    method: str
+    n_components: int
+    #: The mean over the repeats, and its 95% interval.
+    accuracy: float
+    interval: tuple[float, float]
+    #: Its accuracy less that of the best, on the same images.
+    difference: float
+    difference_interval: tuple[float, float]
+    #: Of one fit, which may have served smaller values of k too.
+    seconds: float
+    #: The components that the data gave, which can be fewer than were asked for.
+    n_used: int
+    metric: str
+    #: In each repeat.
+    accuracies: list[float]
+
+
+def write_standings(path: Place, results: list[Standing]) -> None:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(_HEADINGS.split())
+        for one in results:
+            scores = one.accuracy, *one.interval, one.difference, *one.difference_interval
+            costs = round(one.seconds, 4), one.n_used, one.metric
+            writer.writerow([as_cell(one.method), one.n_components, *scores, *costs])
+
+
+def plot_standings(path: Place, results: list[Standing], paper: Paper) -> None:
+    methods = list(dict.fromkeys(one.method for one in results))
+    counts = np.array([one.n_components for one in results])
+    ends = 100 * np.array([one.interval for one in results])
+    chart = Chart(
+        "", Axis.linear("components", counts, whole=True), Axis.linear("accuracy, %", ends)
+    )
+    # Side by side, so that the intervals do not hide each other.
+    nudge = 0.04 * (chart.x.high - chart.x.low) / max(len(methods), 4)
+    for number, method in enumerate(methods):
+        own = np.array([one.method == method for one in results])
+        xs = counts[own] + nudge * (number - (len(methods) - 1) / 2)
+        ys = 100 * np.array([one.accuracy for one in results])[own]
+        chart.lines.append(Line(xs, ys, number + 1, is_marked=True))
+        chart.bands.append(Band(xs, ends[own, 0], ends[own, 1], number + 1, is_bars=True))
+    with replacing(path) as draft:
+        save_figure(Section("", "", [chart], list(enumerate(methods, 1))), draft, paper)
