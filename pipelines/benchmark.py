@@ -11,7 +11,7 @@ from pathlib import Path
 from pipelines.benchmarks.harness import Options
 
 SUITES = ["pca", "kpca", "lda", "grid", "scale", "search", "ingest", "upkeep", "survey", "targets"]
-SUITES += ["tasks", "simulation", "certificate", "shards", "packs", "imputing"]
+SUITES += ["tasks", "simulation", "certificate", "shards", "packs", "imputing", "compare"]
 
 
 def main() -> None:

@@ -1,79 +1,93 @@
-"""What each method achieves with default settings, on faces of two kinds and on tables.
+"""What each method achieves with default settings, on faces and on tables.
 
 python -m pipelines.recognition DATA
 """
 
 import argparse
 import logging
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from sklearn import datasets
-from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
 
-from bigsub import ICDCA, Fisherfaces, IncrementalKernelPCA, IncrementalPCA, Reading
-from bigsub.recognition.measures import fold_accuracy
+import bigsub
+from bigsub import Reading
+from bigsub.data.splits import Splitter
+from bigsub.execution.compute import Compute
+from bigsub.recognition.measures import judged
 from bigsub.recognition.pairs import read_pairs
 from bigsub.recognition.search import distances, prepared
 from bigsub.storage.locations import place
+from bigsub.training.request import FitRequest
+from bigsub.training.trials import points_of, trial_model
 from pipelines.benchmarks.harness import print_table
-from pipelines.experiments.data import Labelled, read, shuffled_ranks
 from pipelines.experiments.protocol import nearest_neighbor
+from pipelines.experiments.shrunk_lda import shrunk_lda
 
-METHODS = {
-    "`pca`": IncrementalPCA(100),
-    "`IncrementalPCA(whiten=True)`": IncrementalPCA(100, whiten=True),
-    "`kpca`": IncrementalKernelPCA(100, landmarks=2048),
-    "`fisher`": Fisherfaces(),
-    "`icdca`": ICDCA(),
+METHODS = "pca", "pca:whiten", "kpca:landmarks=2048", "fisher", "icdca"
+SPLITS = 10
+#: Wider rows would take scikit-learn's own shrinkage minutes for each fit.
+MOST_COLUMNS = 1024
+#: For each set: its file, how to read it, and the training images of each class.
+SETS = {
+    "ORL": ("orl", Reading(), 5),
+    "Yale B": ("yaleb/frontal_57x47.npz", Reading(), 20),
+    "Yale B, mixed poses": ("yaleb/poses_30x20.npz", Reading(), 20),
+    "ORL at 32x32": ("formats/ORL_32x32.mat", Reading(), 5),
+    "ORL at 64x64": ("formats/olivetti_faces.npz", Reading(), 5),
+    "Yale at 64x64": ("formats/Yale_64x64.mat", Reading(), 5),
+    "Faces and others, 19x19": ("formats/faces.hdf5", Reading(labels="isface"), 500),
+    "COIL-20": ("COIL20.mat", Reading(), 10),
+    "Iris": ("uci/bezdekIris.data", Reading(), 25),
+    "Pima": ("uci/pima-indians-diabetes.data.csv", Reading(), 150),
+    "Breast-W": ("uci/breast-cancer-wisconsin.data", Reading(drop=[1], skip_bad=True), 150),
 }
 
 
-def identification(model: object, data: Labelled, each: int, splits: int) -> str:
-    accuracies = []
-    for seed in range(splits):
-        train = shuffled_ranks(data.labels, np.random.default_rng(seed)) < each
-        features = clone(model).fit(data.rows[train], data.labels[train]).transform(data.rows)
-        named = nearest_neighbor(features[train], data.labels[train], features[~train])
-        accuracies.append(np.mean(named == data.labels[~train]))
-    return f"{np.mean(accuracies):.1%}"
+def ingested(source: Path, reading: Reading, scratch: Path) -> Path:
+    bigsub.ingest(source, store := Path(tempfile.mkdtemp(dir=scratch)), reading)
+    return store
 
 
-def verification(model: object, lfw: Labelled, archive: Path, folds: int = 10) -> list[str]:
+def identification(store: Path, each: int, methods: tuple[str, ...], **how: str) -> list[str]:
+    found = bigsub.compare(store, method=methods, per_label=each, repeats=SPLITS, **how)
+    return [f"{one.accuracy:.1%}" for one in found.results]
+
+
+def verification(method: str, store: Path, archive: Path, folds: int = 10) -> list[str]:
     """For each fold, a model that has seen none of its people, and the other folds' threshold."""
-    pairs, accuracies = read_pairs(place(archive), lfw.names), {"euclidean": [], "cosine": []}
+    rows, accuracies = bigsub.open_store(store).rows, {"euclidean": [], "cosine": []}
+    pairs, labels = read_pairs(place(archive), rows.names()), rows.labels().astype(str)
     for held_out in (pairs.folds == fold for fold in np.unique(pairs.folds)[:folds]):
-        train = ~np.isin(lfw.labels, lfw.labels[pairs.rows[held_out]])
-        features = clone(model).fit(lfw.rows[train], lfw.labels[train]).transform(lfw.rows)
+        train = rows.where(~np.isin(labels, labels[pairs.rows[held_out]]))
+        with Compute().runner() as runner:
+            model = trial_model(FitRequest.parsed(method).resolved(None), train, runner)
+            features = points_of(model, rows, labels, runner).features
         for metric, found in accuracies.items():
             one, other = prepared(features, metric)[pairs.rows.T]
-            found.append(100 * fold_accuracy(distances(one - other, metric), pairs.same, held_out))
+            found.append(100 * judged(distances(one - other, metric), pairs.same, held_out).mean())
     return [
         f"{np.mean(a):.1f} ± {np.std(a) / np.sqrt(max(folds - 1, 1)):.1f}%"
         for a in accuracies.values()
     ]
 
 
-def tables() -> None:
-    models = {"`fisher`": Fisherfaces(), "`icdca`": ICDCA(), "LDA": LinearDiscriminantAnalysis()}
-    names, lines = ["digits", "wine", "breast_cancer", "iris"], []
-    for name in names:
-        rows, labels = getattr(datasets, f"load_{name}")(return_X_y=True)
-        louder = rows * np.where(np.arange(rows.shape[1]) == 2, 1e6, 1)
-        splits = StratifiedShuffleSplit(20, test_size=0.3, random_state=0)
-        scores = (
-            cross_val_score(make_pipeline(model, KNeighborsClassifier(1)), given, labels, cv=splits)
-            for model in models.values()
-            for given in (rows, louder)
-        )
-        lines.append([name, *(f"{score.mean():.1%}" for score in scores)])
-    print_table(
-        ["", *(name + more for name in models for more in ("", ", a column by 1e6"))], lines
-    )
+def beside_shrinkage(store: Path, each: int) -> list[str]:
+    """On the same splits: by the nearest neighbour, and then by the nearest mean."""
+    data = bigsub.open_store(store).rows
+    rows, labels, scores = data.read().astype(float), data.labels().astype(str), []
+    for train in (Splitter.of(data).training(each, None, seed) for seed in range(SPLITS)):
+        named = [shrunk_lda(rows[train], labels[train], rows[~train])]
+        if rows.shape[1] <= MOST_COLUMNS:
+            lda = LinearDiscriminantAnalysis(solver="eigen", shrinkage="auto")
+            features = lda.fit(rows[train], labels[train]).transform(rows)
+            named.append(nearest_neighbor(features[train], labels[train], features[~train]))
+        scores.append(np.mean(named == labels[~train], axis=1))
+    predicted, nearest = [*(f"{score:.1%}" for score in np.mean(scores, axis=0)), ""][:2]
+    ours = [identification(store, each, ("icdca",), classifier=c)[0] for c in ("neighbor", "mean")]
+    return [ours[0], nearest, ours[1], predicted]
 
 
 def main() -> None:
@@ -81,21 +95,34 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of data sets; see docs/papers.md")
     logging.getLogger("bigsub").setLevel(logging.ERROR)
     folder = parser.parse_args().data
-    orl, yale = read("ORL", folder / "orl"), read("Yale B", folder / "yaleb/frontal_57x47.npz")
-    lfw = read("LFWcrop", archive := folder / "lfwcrop_grey.zip", Reading(labels="filename"))
-    print_table(
-        ["", "ORL", "Yale B", "LFWcrop, euclidean", "LFWcrop, cosine"],
-        [
+    archive, lines = folder / "lfwcrop_grey.zip", []
+    with tempfile.TemporaryDirectory() as scratch:
+        for features, methods in {"pixels": METHODS, "lbp": ("pca", "fisher", "icdca")}.items():
+            orl, yale = (
+                identification(
+                    ingested(folder / file, replace(how, features=features), scratch), each, methods
+                )
+                for file, how, each in (SETS["ORL"], SETS["Yale B"])
+            )
+            lfw = ingested(archive, Reading(labels="filename", features=features), scratch)
+            for method, *scores in zip(methods, orl, yale, strict=True):
+                lines.append(
+                    [features, f"`{method}`", *scores, *verification(method, lfw, archive)]
+                )
+        print_table(["", "", "ORL", "Yale B", "LFWcrop, euclidean", "LFWcrop, cosine"], lines)
+        print_table(
             [
-                name,
-                identification(model, orl, 5, 20),
-                identification(model, yale, 20, 5),
-                *verification(model, lfw, archive),
-            ]
-            for name, model in METHODS.items()
-        ],
-    )
-    tables()
+                "",
+                "ICDCA, neighbour",
+                "Shrunk LDA, neighbour",
+                "ICDCA, mean",
+                "Shrunk LDA, `predict`",
+            ],
+            [
+                [name, *beside_shrinkage(ingested(folder / file, how, scratch), each)]
+                for name, (file, how, each) in SETS.items()
+            ],
+        )
 
 
 if __name__ == "__main__":

@@ -113,7 +113,9 @@ class Attempt:
             self.format = new_format(reading, self.example, first)
         if dtype:
             self.format = replace(self.format, dtype=np.result_type(self.format.dtype, dtype).name)
-        job = checksum(f"{[source.location for source in self.sources]} {self.format}".encode())
+        further = filter(None, [self.format.picture.detector, self.format.descriptor])
+        about = [source.location for source in self.sources], self.format, *further
+        job = checksum(" ".join(map(str, about)).encode())
         self.appender = Appender(folder, base, self.format, job, readmit=reading.readmit)
 
     def run(self, compute: Compute, progress: Progress, *, is_enrolment: bool) -> Appended:

@@ -90,15 +90,15 @@ class Projection(ABC):
         )
 
     @property
-    def is_whitened(self) -> bool:
-        """Whether it makes weak directions in pictures count as much as strong ones."""
+    def suits_cosine(self) -> bool:
+        """Whether the length of its features tells more of the light than of the face."""
         return False
 
     def metric(self, stored: ImageFormat) -> Literal["euclidean", "cosine"]:
-        """The length of such features mostly tells of the light and the noise, not of the face."""
+        """The distance that suits its features of such rows."""
         if stored.descriptor:
             return "cosine" if self.n_components > 1 else "euclidean"
-        return "cosine" if self.is_whitened and self.rank >= LEAST_COSINE_RANK else "euclidean"
+        return "cosine" if self.suits_cosine and self.rank >= LEAST_COSINE_RANK else "euclidean"
 
     def scree(self) -> Scree | None:
         return None

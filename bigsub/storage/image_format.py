@@ -51,8 +51,8 @@ class ImageFormat:
     #: Of a table's columns.
     headings: tuple[str, ...] = ()
     #: What finds the face in a photo, if the pictures are cropped from photos.
-    detector: Network | None = None
-    descriptor: Descriptor | None = None
+    detector: Network | None = field(default=None, repr=False)
+    descriptor: Descriptor | None = field(default=None, repr=False)
 
     @property
     def picture(self) -> ImageFormat:

@@ -18,6 +18,7 @@ from bigsub.execution.compute import Compute
 from bigsub.execution.runner import Runner
 from bigsub.ingestion.reading import several
 from bigsub.messages import Progress, note, silent
+from bigsub.methods.registry import USUALLY_COMPARED
 from bigsub.output.figures import SUFFIXES, Paper
 from bigsub.output.files import check_output
 from bigsub.output.standings import Standing, plot_standings, write_standings
@@ -31,7 +32,6 @@ from bigsub.training.contest import UNSCORED, Bout, Contest, Outcome, shared_fit
 from bigsub.training.ledger import Ledger
 from bigsub.training.request import FitRequest
 
-USUAL_METHODS = "pca", "kpca", "fisher", "icdca"
 USUAL_SPLITS, MOST_SPLITS, MOST_ENTRIES = 10, 1000, 1000
 #: With no more values than this, a whole fit is one task, which needs so many bytes for each.
 MOST_TASK_VALUES, TASK_BYTES_A_VALUE = 1 << 27, 16
@@ -137,7 +137,7 @@ def compare(
     """
     started, paper = time.monotonic(), Paper.of(width, height, dpi)
     Matcher.named(classifier, metric or "euclidean")
-    entries = _entries(several(method) or USUAL_METHODS, np.ravel(n_components).tolist())
+    entries = _entries(several(method) or USUALLY_COMPARED, np.ravel(n_components).tolist())
     opened = open_data(data)
     table, picture = (
         None if out is None else check_output(out, suffixes, overwrite, opened.inputs)

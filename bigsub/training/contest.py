@@ -50,7 +50,8 @@ class Contest:
 
     def __call__(self, bout: Bout) -> Outcome:
         """As one task."""
-        return self.fought(bout, Runner(None, replace(self.budget, remote=False)))
+        with Runner(None, replace(self.budget, remote=False)) as runner:
+            return self.fought(bout, runner)
 
     def fought(self, bout: Bout, runner: Runner) -> Outcome:
         data, started = self.data, time.perf_counter()

@@ -11,10 +11,10 @@ from bigsub.ingestion.ingest import ingest
 from bigsub.ingestion.reading import Reading, several
 from bigsub.messages import Progress, note, silent
 from bigsub.methods.published import Published
+from bigsub.methods.registry import recogniser_for
 from bigsub.output.files import replacing
 from bigsub.recognition.matching import Matcher
 from bigsub.storage.dependents import record_dependent
-from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.locations import absolute, is_url, place
 from bigsub.storage.log import kind_of
 from bigsub.storage.manifest import manifest_of
@@ -25,10 +25,6 @@ from bigsub.training.holding_out import HeldOut, hold_out
 from bigsub.training.job_file import read_job
 from bigsub.training.request import FitRequest
 from bigsub.training.trainer import Trainer
-
-#: More than there may be people, since the further components help to tell strangers from them.
-COMPONENTS = 100
-MOST_EMBEDDING_COMPONENTS = 512
 
 
 @dataclass(frozen=True)
@@ -121,9 +117,12 @@ def learn(
             "person's photos in a folder of their own, or give `labels='filename'`."
         )
     rows = open_store(store).rows
-    request = FitRequest() if Model(model, writing=True).head else _request(rows.format)
+    method, settings = (
+        (None, {}) if Model(model, writing=True).head else recogniser_for(rows.format)
+    )
+    request = FitRequest(method, settings=settings)
     trainer, found = Trainer(store, model, request), list[HeldOut]()
-    _leave_job(job, photos, options, rows.format, trainer, false_accept)
+    _leave_job(job, photos, options, trainer, false_accept)
 
     def measured(new: Published) -> Version:
         number = new.version.number
@@ -158,17 +157,7 @@ def _has_images(store: Place) -> bool:
     return bool(manifest_of(store.resolved()).history)
 
 
-def _request(stored: ImageFormat) -> FitRequest:
-    """A network has learnt from far more people, so its embeddings are left as they are."""
-    if stored.descriptor and stored.descriptor.network:
-        k = min(stored.n_features, MOST_EMBEDDING_COMPONENTS)
-        return FitRequest("pca", settings={"n_components": k, "center": "none"})
-    return FitRequest("icdca", settings={"n_components": COMPONENTS})
-
-
-def _leave_job(
-    job: Place, photos: Location, given: Reading, stored: ImageFormat, trainer: Trainer, rate: float
-) -> None:
+def _leave_job(job: Place, photos: Location, given: Reading, trainer: Trainer, rate: float) -> None:
     """One that is there already may have been edited, and stays."""
     if job.exists():
         held = read_job(job)
@@ -183,11 +172,11 @@ def _leave_job(
     options = {k: v for k, v in vars(given).items() if v != getattr(Reading(skip_bad=True), k)}
     options |= {key: absolute(path) for key, path in paths.items() if path}
     options |= {key: several(options[key]) for key in {"include", "exclude", "drop"} & {*options}}
-    request = _request(stored)
+    request = trainer.request
     tables = {
         "": {"sources": [absolute(photos)], "store": "store", "model": "model"},
         "\n[ingest]": options,
-        "\n[fit]": {"method": request.method, **request.settings} if trainer.request.method else {},
+        "\n[fit]": {"method": request.method, **request.settings} if request.method else {},
         "\n[gate]": {"false_accept": rate},
     }
     lines = ["# After adding photos, run: bigsub run job.toml"]

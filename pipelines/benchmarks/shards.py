@@ -1,5 +1,7 @@
 """Fitting synthetic float16 embeddings from shards, beside the same rows in one array."""
 
+import os
+from collections import deque
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipelines.benchmarks.harness import (
+    Measured,
     Options,
     fresh_fit,
     gigabytes,
@@ -40,12 +43,19 @@ def run(options: Options) -> None:
         np.save(npy / f"part-{number}.npy", shard)
         column = pa.FixedSizeListArray.from_arrays(np.asarray(shard).ravel(), WIDTH)
         pq.write_table(pa.table({"embedding": column}), parquet / f"part-{number}.parquet")
-    whole.flush()
+    del whole, shard
     sources = {"One `.npy`": one, "`.npy` shards": npy, "Parquet shards": parquet}
     model = options.scratch / "model"
-    fits = {
-        name: partial(fresh_fit, data, model, "-k", options.k) for name, data in sources.items()
-    }
+
+    def warm_fit(data: Path) -> Measured:
+        """All three sets together may not stay in the page cache."""
+        os.sync()
+        for file in data.iterdir() if data.is_dir() else [data]:
+            with file.open("rb", buffering=0) as content:
+                deque(iter(partial(content.read, 1 << 22), b""), maxlen=0)
+        return fresh_fit(data, model, "-k", options.k)
+
+    fits = {name: partial(warm_fit, data) for name, data in sources.items()}
     fits["pyarrow, only reading those"] = partial(peer, bare_read, parquet)
     table = [
         [n, f"{m.seconds:.1f} s", gigabytes(m)] for n, m in in_turn(fits, options.repeats).items()

@@ -3,43 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from bigsub import ICDCA
 from pipelines.experiments.data import Labelled, shuffled_ranks
+from pipelines.experiments.incremental_lda import GsvdLda, SequentialLda, SpanningSetLda
 from pipelines.experiments.protocol import Contender, Results, follow, nearest_neighbor
 
 TEST_SHARE = 0.3
 TIMED_ROWS = 3
-
-
-class SequentialLda:
-    """Pang, Ozawa and Kasabov (2005): exact scatters, row by row, and the problem solved anew.
-
-    For long rows it works in `span`, an orthonormal basis of all the data. That changes no result,
-    and spares it the d x d matrices that would otherwise take minutes a step.
-    """
-
-    def __init__(self, k: int, span: np.ndarray) -> None:
-        self.k, self.span, self.within = k, span, np.zeros((len(span), len(span)))
-        self.counts, self.means = {}, {}
-
-    def partial_fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        steps = []
-        for row, label in zip(X @ self.span.T, y, strict=True):
-            count, mean = self.counts.get(label, 0), self.means.get(label, row)
-            steps.append(np.sqrt(count / (count + 1)) * (row - mean))
-            self.counts[label], self.means[label] = count + 1, mean + (row - mean) / (count + 1)
-        self.within += np.transpose(steps) @ steps
-        counts, means = (np.array(list(held.values())) for held in (self.counts, self.means))
-        apart = means - np.average(means, 0, counts)
-        ridge = 1e-4 * np.trace(self.within) / len(self.span) * (counts.sum() < 2 * len(self.span))
-        shifted = self.within + ridge * np.eye(len(self.span))
-        self.directions = scipy.linalg.eigh((apart.T * counts) @ apart, shifted)[1][:, -self.k :]
-
-    def transform(self, X: np.ndarray) -> np.ndarray:
-        return X @ self.span.T @ self.directions
 
 
 def experiment(data: Labelled, k: int, seed: int) -> Results:
@@ -56,6 +28,8 @@ def experiment(data: Labelled, k: int, seed: int) -> Results:
     contenders = {
         "batch LDA": Contender(lda, "refit"),
         "sequential LDA": Contender(SequentialLda(k, span)),
+        "Kim's": Contender(SpanningSetLda(k)),
+        "GSVD-ILDA": Contender(GsvdLda(k)),
         "ICDCA, paper's form": Contender(ICDCA(k, spare=0, units="shared")),
         "ICDCA, our defaults": Contender(ICDCA(k)),
     }

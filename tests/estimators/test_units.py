@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy.testing import assert_allclose
 from scipy.ndimage import gaussian_filter1d, zoom
 from sklearn import datasets
@@ -96,15 +97,34 @@ def test_units_are_learnt_as_rows_come_and_hold_through_a_forget(small_steps):
         assert_allclose(features * expected.sum() / features.sum(), expected, atol=1e-5)
 
 
-def test_faces_get_the_papers_form_even_as_flat_rows():
+def test_faces_count_as_pictures_even_as_flat_rows():
     images, labels = faces(8, 6)
-    rows = oracles.flat(images)
-    for given in (images, rows):
-        ours, plain = (ICDCA(units=units).fit(given, labels) for units in ("auto", "shared"))
-        assert_allclose(ours.components_ @ ours.components_.T, np.eye(7), atol=1e-6)
-        assert ours.trace_ratio_ == pytest.approx(plain.trace_ratio_, rel=1e-6)
+    rows, plain = oracles.flat(images), ICDCA().fit(images, labels)
+    assert (plain.scale_ == 1).all()
+    assert ICDCA().fit(rows, labels).trace_ratio_ == pytest.approx(plain.trace_ratio_, rel=1e-6)
     rows[:, 1000] *= 1e6
     assert ICDCA().fit(rows, labels).trace_ratio_ == pytest.approx(plain.trace_ratio_, rel=0.02)
+
+
+def test_faces_with_links_get_the_papers_form():
+    images, labels = faces(8, 6)
+    ours, plain = (
+        ICDCA(units=u).fit(images, labels, must_link=[(0, 1)]) for u in ("auto", "shared")
+    )
+    assert_allclose(ours.components_ @ ours.components_.T, np.eye(7), atol=1e-6)
+    assert ours.trace_ratio_ == pytest.approx(plain.trace_ratio_, rel=1e-6)
+
+
+def test_faces_with_labels_get_lda_with_about_the_median_eigenvalue_added():
+    images, labels = faces(8, 6)
+    span, people = np.linalg.qr(oracles.flat(images).T)[0], np.repeat(np.arange(8), 6)
+    rows = oracles.flat(images) @ span
+    means = rows.reshape(8, 6, -1).mean(axis=1)
+    within, between = ((x.T @ x) for x in (rows - means[people], means[people] - rows.mean(axis=0)))
+    shift = 0.5 * np.linalg.eigvalsh(within)[::-1][20]
+    expected = span @ scipy.linalg.eigh(between, within + shift * np.eye(48))[1][:, :-8:-1]
+    found = ICDCA().fit(images, labels).components_
+    assert_allclose(np.abs(found), np.sqrt(48) * np.abs(expected.T), atol=1e-5 * found.max())
 
 
 def test_pictures_on_a_blank_background():

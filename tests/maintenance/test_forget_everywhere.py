@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bigsub
-from bigsub.output.report import _Sections
+from bigsub.output.subject import Subject
 from bigsub.storage import editing
 from bigsub.storage.ids import IdSet
 from bigsub.storage.local import Local
@@ -312,7 +312,7 @@ def test_a_model_that_is_fitted_while_the_splits_are_erased(cli, readme, monkeyp
 def test_a_report_that_is_being_made_does_not_outlive_a_forget(cli, monkeypatch):
     store_of("work/store", IMAGES, LABELS)
     Path("job.toml").write_text('store = "work/store"\nmodel = "model"\nreport = "r.html"\n')
-    last_step = _Sections.of_versions
+    last_step = Subject.versions
 
     def then_forget(*given):
         section = last_step(*given)
@@ -320,7 +320,7 @@ def test_a_report_that_is_being_made_does_not_outlive_a_forget(cli, monkeypatch)
         return section
 
     with monkeypatch.context() as patch:
-        patch.setattr(_Sections, "of_versions", then_forget)
+        patch.setattr(Subject, "versions", then_forget)
         assert "taken out" in bigsub.run("job.toml").error
     assert not traces()
 

@@ -42,7 +42,7 @@ def test_the_page_of_each_method(cli, browser, method):
     result = cli.json("report", "model", "page.html", "--test", "test")
     page = opened(browser, "page.html")
     expected = {"Spectrum", "First components", "Rank-k accuracy", "Worst mistakes", "Versions"}
-    expected |= {"Component faces"} if method != "kpca" else set()
+    expected |= {"Component faces", "ROC"}
     expected |= {"Reconstructions"} if method == "pca" else set()
     assert set(page.locator("h2").all_inner_texts()) == expected
     assert page.locator(".band").count() == method.endswith("pca")
@@ -53,7 +53,7 @@ def test_the_page_of_each_method(cli, browser, method):
 
     cli("report", "model", "bare.html", "--test", "test", "--faces", 0)
     bare = opened(browser, "bare.html")
-    assert bare.locator("img").count() == (0 if method == "kpca" else 3)
+    assert bare.locator("img").count() == 3
     assert "no photograph" in bare.locator("#privacy").inner_text()
 
 

@@ -23,12 +23,12 @@ class Discriminants(Linear):
     n_used: int
     #: Each column's unit, in which `shift` is given. None where they all have the unit 1.
     scale: np.ndarray | None = None
-    #: Whether the rows are pictures, and the scatter within sets was whitened.
-    whitens_pictures: bool = False
+    #: Whether the rows are pictures, and bigsub was left to choose how to treat them.
+    prefers_angles: bool = False
 
     @property
-    def is_whitened(self) -> bool:
-        return self.whitens_pictures
+    def suits_cosine(self) -> bool:
+        return self.prefers_angles
 
     def orthonormal(self) -> np.ndarray:
         return np.linalg.qr(self.components[: self.rank].T.astype(np.float64))[0].T

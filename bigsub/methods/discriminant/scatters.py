@@ -56,9 +56,8 @@ def discriminants(
     present = np.flatnonzero((found.sets >= 0) & (state.digests != ABSENT))
     within = found.within + found.shift * np.eye(len(found.within))
     problem = found.between, within, len(found.centres), len(present)
-    rows, ratio = (
-        settings.solve_whitened(*problem) if found.is_table else settings.solve(*problem, start)
-    )
+    whitens = settings.whitens(is_table=found.is_table, has_links=state.supervision.has_links)
+    rows, ratio = settings.solve_whitened(*problem) if whitens else settings.solve(*problem, start)
     ratios = separations(rows, found.between, within)
     components = found.span.expand(rows) / found.units
     if (lacking := min(settings.count(len(found.centres)), state.width) - len(rows)) > 0:
@@ -85,7 +84,7 @@ def discriminants(
         first_rows=first_rows,
         n_used=len(present),
         scale=None if (found.units == 1).all() else found.units,
-        whitens_pictures=settings.units == "auto" and not found.is_table,
+        prefers_angles=settings.units == "auto" and not found.is_table,
     )
 
 
@@ -139,7 +138,9 @@ def scatters(settings: IcdcaSettings, state: SetState, fit: FitContext) -> Scatt
     between = (centres.T * set_weights) @ centres + pull * gaps.T @ gaps
     kept = span.coordinates[: len(within.basis)]
     trace = float(within.column_scatter.sum())
-    least = settings.least_shift(within, len(set_weights), is_table=is_table)
+    least = settings.least_shift(
+        within, len(set_weights), is_table=is_table, has_links=state.supervision.has_links
+    )
     if is_table and trace > 1e-12 * np.trace(between):
         freedom = float(weights.sum()) - len(set_weights)
         shift = shrinkage(kept.T @ kept, trace, int(np.isfinite(units).sum()), max(freedom, 1))

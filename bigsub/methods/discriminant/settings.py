@@ -7,7 +7,7 @@ import numpy as np
 
 from bigsub.errors import check_choice, check_count
 from bigsub.linalg.eigenspace import Eigenspace, Recipe
-from bigsub.methods.discriminant.solvers import fisher, ratio_of, trace_ratio
+from bigsub.methods.discriminant.solvers import fisher, ratio_of, separations, trace_ratio
 from bigsub.methods.method import check_shared_settings
 from bigsub.methods.pca.summarizer import Summarizer, components_carried
 
@@ -15,6 +15,9 @@ MOST_DEFAULT_COMPONENTS = 100
 LEAST_WITHIN_RANK = 200
 #: A table's spectrum need not fall off as that of pictures does.
 LEAST_TABLE_RANK = 1024
+#: The trace ratio can be raised by directions in which nothing varies, as in a blank background. It
+#: has been if its usual component reaches less than this share of it. On faces that is about half.
+LEAST_SEPARATION = 0.2
 
 Units = Literal["auto", "shared", "own"]
 
@@ -47,7 +50,13 @@ class IcdcaSettings:
     def between_summarizer(self, width: int) -> Summarizer:
         return Summarizer(Recipe(min(max(3 * self.rank, 256, self.spare or 0), width), "none"))
 
-    def least_shift(self, within: Eigenspace, n_sets: int, *, is_table: bool) -> float:
+    def whitens(self, *, is_table: bool, has_links: bool) -> bool:
+        """Whether it is solved as LDA is. The paper's form does better with links on pictures."""
+        return is_table or (self.units == "auto" and not has_links)
+
+    def least_shift(
+        self, within: Eigenspace, n_sets: int, *, is_table: bool, has_links: bool
+    ) -> float:
         """Just past the cut Sw is nearly its last eigenvalue, and the ratio seeks out any gap.
 
         Few pictures underrate the weaker half of their Sw, so that is raised to about the median.
@@ -55,7 +64,7 @@ class IcdcaSettings:
         """
         values, keep = within.eigenvalues, self.within_summarizer(len(within.mean)).recipe.keep
         last = float(values[-1]) if within.dropped and len(within.basis) >= keep else 0.0
-        if self.units == "shared" or not len(values):
+        if not self.whitens(is_table=is_table, has_links=has_links) or not len(values):
             return last
         middle = float(values[min(within.count // 2, len(values) - 1)])
         return (last if is_table else middle) * float(np.clip(np.cbrt(n_sets / 100), 0.5, 3))
@@ -64,9 +73,11 @@ class IcdcaSettings:
         self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int, start: float
     ) -> tuple[np.ndarray, float]:
         """The components, in the coordinates of the scatters, and their trace ratio."""
-        if self.units == "auto":
+        rows, ratio = trace_ratio(between, within, self.count(n_sets), start)
+        telling = np.sort(separations(rows, between, within))[::-1][: n_sets - 1]
+        if self.units == "auto" and np.median(telling) < LEAST_SEPARATION * ratio:
             return self.solve_whitened(between, within, n_sets, n_rows)
-        return trace_ratio(between, within, self.count(n_sets), start)
+        return rows, ratio
 
     def solve_whitened(
         self, between: np.ndarray, within: np.ndarray, n_sets: int, n_rows: int
@@ -96,7 +107,12 @@ class FisherSettings(IcdcaSettings):
     def rank(self) -> int:
         return self.n_pca or max(self.n_components or 0, MOST_DEFAULT_COMPONENTS)
 
-    def least_shift(self, within: Eigenspace, n_sets: int, *, is_table: bool) -> float:
+    def whitens(self, *, is_table: bool, has_links: bool) -> bool:
+        return is_table
+
+    def least_shift(
+        self, within: Eigenspace, n_sets: int, *, is_table: bool, has_links: bool
+    ) -> float:
         return 0.0
 
     def solve(

@@ -47,6 +47,10 @@ class Supervision:
         classes, labels = numbered(self.classes[self.labels[kept]])
         return replace(self, ids=self.ids - gone, classes=classes, labels=labels, links=links)
 
+    @property
+    def has_links(self) -> bool:
+        return bool(len(self.links.pairs))
+
     def pairs(self, *, must: bool) -> np.ndarray:
         """As positions among the rows."""
         return np.searchsorted(self.ids.array(), self.links.pairs[self.links.is_must == must])
@@ -54,7 +58,7 @@ class Supervision:
     def sets(self, name: Callable[[int], str] = "row {}".format) -> np.ndarray:
         """Each row's set, or NO_SET for a row with neither label nor link."""
         labelled = (self.classes != UNLABELLED)[self.labels]
-        if not len(self.links.pairs):
+        if not self.has_links:
             return np.where(labelled, self.labels, NO_SET)
         from scipy.sparse.csgraph import connected_components
 
