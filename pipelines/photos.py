@@ -10,7 +10,6 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from bigsub import Recognizer, open_store
@@ -46,6 +45,8 @@ def ours(folder: Path, detector: Path, features: str) -> list[float]:
 
 def opencvs(folder: Path, detector: Path) -> dict[str, list[float]]:
     """With default settings, on bigsub's crops."""
+    import cv2
+
     bigsub("ingest", folder / "test", folder / "crops", "--detector", detector)
     train, test = open_store(folder / "pixels/store"), open_store(folder / "crops")
     people, numbers = np.unique(train.labels, return_inverse=True)

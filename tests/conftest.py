@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 # The tests already run on every core.
 threadpool_limits(1, "blas")
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# No test fetches the face detector.
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 def pytest_addoption(parser):
@@ -43,6 +45,17 @@ def real():
     return folder
 
 
+@pytest.fixture
+def yunet(real, monkeypatch):
+    monkeypatch.setenv("BIGSUB_DETECTOR", str(path := real / "models/yunet_n_dynamic.onnx"))
+    return path
+
+
+@pytest.fixture(scope="session")
+def photos(real, tmp_path_factory):
+    return data.photo_folders(real, tmp_path_factory.mktemp("photos"))
+
+
 @pytest.fixture(scope="session")
 def orl(real):
     return data.read_orl(real)
@@ -56,6 +69,7 @@ def lfw(real):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
 
 
 @pytest.fixture

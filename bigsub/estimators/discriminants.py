@@ -169,8 +169,8 @@ class ICDCA(Supervised):
     Attributes
     ----------
     components_ : ndarray of shape (n_components_, n_features)
-        The components, as rows. For pictures, they are normally orthonormal. For a table, they are
-        scaled so that the features have unit variance within sets.
+        The components, as rows. They are scaled so that the shifted scatter within sets is
+        whitened. With ``units="shared"``, or links between pictures, they are orthonormal instead.
     trace_ratio_ : float
         The scatter of the features between sets, divided by their scatter within sets.
     shift_ : float

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 #: Names a folder that has the networks, where they no longer are at their recorded paths.
 FOLDER_VARIABLE = "BIGSUB_NETWORKS"
+#: Names the detector for new stores, where none can be fetched.
+DETECTOR_VARIABLE = "BIGSUB_DETECTOR"
 YUNET_REPOSITORY, YUNET_FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 #: The format itself holds no more.
@@ -31,6 +33,8 @@ def network_at(location: Location) -> Network:
 
 def usual_detector() -> Network:
     """YuNet from its makers, which is fetched once and then found in Hugging Face's cache."""
+    if own := os.environ.get(DETECTOR_VARIABLE):
+        return network_at(own)
     hub = import_extra("huggingface_hub", "photos", "Finding faces")
     try:
         cached = hub.try_to_load_from_cache(YUNET_REPOSITORY, YUNET_FILE)

@@ -5,8 +5,8 @@ import scipy.linalg
 
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, merge
 
-#: The rank at which the total scatter is cut, which both papers leave open. Of those from 30 to 400,
-#: it did best on COIL-20 and ORL together.
+#: The rank at which the total scatter is cut, which both papers leave open. Of those from 30 to
+#: 400, it did best on COIL-20 and ORL together.
 TOTAL_RANK = 50
 
 

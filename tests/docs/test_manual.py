@@ -19,11 +19,12 @@ from PIL import Image
 
 import bigsub
 from tests.docs.pages import FENCE, INSTALLING, ROOT, difference, follow, read_blocks
+from tests.support.data import photo_folders
 
 README, DOCS = ROOT / "README.md", ROOT / "docs"
 WALK_THROUGHS = ["laptop.md", "batch-job.md", "nightly.md"]
 #: The other pages show only forms of commands, or need Slurm, Kubernetes, systemd or hours.
-PAGES_WITH_OUTPUT = ["data.md", "json.md", "python.md", "recognition.md"]
+PAGES_WITH_OUTPUT = ["comparing.md", "data.md", "json.md", "python.md", "recognition.md"]
 
 
 def check_page(page, tmp_path, **given):
@@ -43,8 +44,15 @@ def check_page(page, tmp_path, **given):
         pytest.fail("\n\n".join(filter(None, differences)), pytrace=False)
 
 
-def test_the_readme_can_be_followed(tmp_path, real):
-    check_page(README, tmp_path, orl=real / "orl")
+def given_photos(real, scratch):
+    train, test = photo_folders(real, scratch)
+    new = test / "Bill_Clinton/Bill_Clinton_0008.jpg"
+    return {"photos": train, "test": test, "new.jpg": new, "orl": real / "orl"}
+
+
+@pytest.mark.parametrize("page", [README, DOCS / "photos.md"], ids=["readme", "photos"])
+def test_a_page_of_real_faces_can_be_followed(page, tmp_path, real, yunet):
+    check_page(page, tmp_path, **given_photos(real, tmp_path))
 
 
 @pytest.mark.parametrize("name", WALK_THROUGHS + PAGES_WITH_OUTPUT)
@@ -54,7 +62,7 @@ def test_a_page_can_be_followed(name, tmp_path):
 
 def test_every_page_that_shows_output_is_followed():
     showing = {p.name for p in DOCS.glob("*.md") if "```text" in p.read_text("utf-8")}
-    assert showing == {*WALK_THROUGHS, *PAGES_WITH_OUTPUT}
+    assert showing == {*WALK_THROUGHS, *PAGES_WITH_OUTPUT, "photos.md"}
 
 
 def test_the_install_lines_name_extras_and_make_targets_that_exist():
@@ -143,6 +151,8 @@ def test_the_json_page_names_the_keys_of_summaries_and_histories(cli):
 MISTAKES = """
 ingest sizes new
 ingest broken new
+ingest photos new --detect
+ingest photos faces --detector other.onnx
 ingest ambiguous new
 ingest two.npz new
 ingest holes.zarr new
@@ -200,8 +210,10 @@ def check_quoted(pairs):
         pytest.fail("\n\n".join(wrong), pytrace=False)
 
 
-def test_the_quoted_errors_occur(cli):
+def test_the_quoted_errors_occur(cli, real, yunet):
     prepare_mistakes()
+    bigsub.ingest(real / "orl/s1", "faces", bigsub.Reading(detect=True))
+    Path("other.onnx").write_bytes(b"other")
     outcomes = [cli.attempt(*shlex.split(line)) for line in MISTAKES.strip().splitlines()]
     assert all(outcome.status in (1, 3) for outcome in outcomes)
     quotes = [

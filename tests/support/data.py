@@ -12,6 +12,7 @@ from PIL import Image
 
 import bigsub
 from bigsub.data.synthetic import synthetic_faces
+from pipelines.photos import unpack
 
 
 def decaying(n, d, seed=0, rate=0.9, offset=3.0):
@@ -55,6 +56,12 @@ def read_lfw(real):
         names = sorted(name for name in archive.namelist() if name.endswith(".pgm"))
         images = np.stack([np.asarray(Image.open(io.BytesIO(archive.read(n)))) for n in names])
     return images, np.array([Path(name).stem[:-5] for name in names])
+
+
+def photo_folders(real, folder):
+    """Of LFW's photos: seven each of 100 people; and their other three, with 300 strangers."""
+    unpack(real / "lfw_photos.zip", folder)
+    return folder / "train", folder / "test"
 
 
 def split_by_person(labels, per_person, seed):
