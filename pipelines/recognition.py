@@ -23,6 +23,7 @@ from bigsub.storage.locations import place
 from bigsub.training.request import FitRequest
 from bigsub.training.trials import points_of, trial_model
 from pipelines.benchmarks.harness import print_table
+from pipelines.experiments.data import read
 from pipelines.experiments.protocol import nearest_neighbor
 from pipelines.experiments.shrunk_lda import shrunk_lda
 
@@ -39,6 +40,7 @@ SETS = {
     "ORL at 64x64": ("formats/olivetti_faces.npz", Reading(), 5),
     "Yale at 64x64": ("formats/Yale_64x64.mat", Reading(), 5),
     "Faces and others, 19x19": ("formats/faces.hdf5", Reading(labels="isface"), 500),
+    "LFW's photos, detected, at 56x56": ("lfw_photos.zip", Reading(size=56, include=["known"]), 7),
     "COIL-20": ("COIL20.mat", Reading(), 10),
     "Iris": ("uci/bezdekIris.data", Reading(), 25),
     "Pima": ("uci/pima-indians-diabetes.data.csv", Reading(), 150),
@@ -47,6 +49,8 @@ SETS = {
 
 
 def ingested(source: Path, reading: Reading, scratch: Path) -> Path:
+    if source.name == "lfw_photos.zip":
+        reading = replace(reading, detector=source.parent / "models/yunet_n_dynamic.onnx")
     bigsub.ingest(source, store := Path(tempfile.mkdtemp(dir=scratch)), reading)
     return store
 
@@ -110,18 +114,16 @@ def main() -> None:
                     [features, f"`{method}`", *scores, *verification(method, lfw, archive)]
                 )
         print_table(["", "", "ORL", "Yale B", "LFWcrop, euclidean", "LFWcrop, cosine"], lines)
+        stores = {
+            name: (ingested(folder / file, how, scratch), each)
+            for name, (file, how, each) in SETS.items()
+        }
+        many = read("", archive, Reading(labels="filename")).of_people(100, least_images=20)
+        bigsub.ingest(many.rows, frequent := Path(scratch, "frequent"), labels=many.labels)
+        stores["LFWcrop, people with 20 images"] = frequent, 10
         print_table(
-            [
-                "",
-                "ICDCA, neighbour",
-                "Shrunk LDA, neighbour",
-                "ICDCA, mean",
-                "Shrunk LDA, `predict`",
-            ],
-            [
-                [name, *beside_shrinkage(ingested(folder / file, how, scratch), each)]
-                for name, (file, how, each) in SETS.items()
-            ],
+            ["", "ICDCA, neighbour", "LDA, neighbour", "ICDCA, mean", "LDA's `predict`"],
+            [[name, *beside_shrinkage(*entry)] for name, entry in stores.items()],
         )
 
 

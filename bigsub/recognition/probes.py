@@ -129,9 +129,11 @@ def _is_picture(array: np.ndarray, stored: ImageFormat) -> bool:
     if array.shape in (stored.shape, (stored.n_features,)) or array.ndim not in (2, 3):
         return False
     is_photo = (stored.descriptor or stored.detector) and array.shape[2:] in ((), (3,), (4,))
-    return array.dtype == np.uint8 or bool(
-        is_photo and ArrayData.of(array).with_scale().format.white
-    )
+    return array.dtype == np.uint8 or bool(is_photo and _format_of(array).white)
+
+
+def _format_of(picture: np.ndarray) -> ImageFormat:
+    return ArrayData.of(picture[None]).with_scale().format
 
 
 def _array_in(file: Place) -> np.ndarray:
@@ -169,7 +171,7 @@ def _row(array: np.ndarray, name: str, stored: ImageFormat) -> np.ndarray:
 
 def as_picture(source: Place | bytes | Image.Image | np.ndarray) -> Image.Image:
     if isinstance(source, np.ndarray):
-        source = Image.fromarray(as_greys(source, ArrayData.of(source).with_scale().format))
+        source = Image.fromarray(as_greys(source, _format_of(source)))
     if isinstance(source, Image.Image):
         return plain(source)
     if isinstance(source, bytes):

@@ -32,7 +32,9 @@ def experiment_1(data: Labelled, seed: int) -> Results:
             "our defaults": Contender(IncrementalPCA(k)),
         }
         if k == 30:
-            contenders["paper's, one at a time"] = Contender(IncrementalPCA(k, **PAPERS), "rows")
+            # Without a batch size, single rows would be held back and learnt together.
+            singly = IncrementalPCA(k, batch_size=len(steps[0]), **PAPERS)
+            contenders["paper's, one at a time"] = Contender(singly, "rows")
             contenders["frozen"] = Contender(BatchPca(k), "frozen")
         accuracy, cost = follow(data, steps, tests, contenders)
         results[f"{name}: accuracy in %, {k} components"] = accuracy

@@ -47,7 +47,7 @@ def check_page(page, tmp_path, **given):
 def given_photos(real, scratch):
     train, test = photo_folders(real, scratch)
     new = test / "Bill_Clinton/Bill_Clinton_0008.jpg"
-    return {"photos": train, "test": test, "new.jpg": new, "orl": real / "orl"}
+    return {"photos": train, "more": test, "new.jpg": new, "orl": real / "orl"}
 
 
 @pytest.mark.parametrize("page", [README, DOCS / "photos.md"], ids=["readme", "photos"])

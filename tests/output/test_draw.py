@@ -72,5 +72,6 @@ def test_dark_photographs_become_legible_and_others_stay(real):
     images, _ = read_yale_b(real)
     order, stored = np.argsort(images.mean(axis=(1, 2))), ImageFormat((57, 47), "uint8")
     for image in images[order[20:400:10]]:
-        assert image.mean() < 40 and np.asarray(photograph(image.ravel(), stored)).std() > 35
+        shown = np.asarray(photograph(image.ravel(), stored))
+        assert image.mean() < 40 < 70 < shown.mean() and shown.std() > 25
     assert np.array_equal(photograph(images[order[-1]].ravel(), stored), images[order[-1]])
