@@ -6,8 +6,8 @@ the images of the others, which are then to be named.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import get_args
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from bigsub.data.splits import Splitter
 from bigsub.errors import TooLittleError
 from bigsub.execution.runner import Runner
 from bigsub.messages import note
-from bigsub.methods.method import Method
+from bigsub.methods.published import Published
+from bigsub.methods.registry import method_of
 from bigsub.recognition.intervals import Marks
 from bigsub.recognition.matching import Matcher
 from bigsub.recognition.measures import false_accept_threshold
-from bigsub.recognition.search import Points, distances, prepared
+from bigsub.recognition.search import Metric, Points, distances, prepared
 from bigsub.storage.text import UNLABELLED
 from bigsub.storage.versions import Threshold
 from bigsub.training.trials import points_of, trial_model
@@ -30,6 +31,8 @@ FOLDS = 5
 ENOUGH_IMAGES = 2000
 LEAST_STRANGERS = 5
 MOST_PAIRED = 400
+#: Rounding must not make a stranger of an image that is in the gallery.
+LEAST_DISTANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Scores:
     people: np.ndarray
     right: np.ndarray
     #: The distances to the nearest person, of known people and of strangers.
@@ -58,25 +61,84 @@ class _Trial:
     strangers: np.ndarray
     #: Between held-out images of different people.
     pairs: np.ndarray
-    #: Of all images, as one number.
-    gallery_share: np.ndarray
+    #: For each trial, the share of all images that its gallery had.
+    shares: np.ndarray
 
 
 def hold_out(
-    method: Method[Any], data: Dataset, matcher: Matcher, rate: float, version: int, runner: Runner
+    model: Published,
+    data: Dataset,
+    runner: Runner,
+    rate: float,
+    classifier: str = "neighbor",
+    metric: str | None = None,
 ) -> HeldOut:
-    """`rate` is the share of strangers to let in, unless there are too few to measure that."""
+    """`data` is what the model has learnt from, and `rate` the share of strangers to let in.
+
+    With no `metric`, it takes the one that names the most images rightly within its threshold.
+    Among a few people the features span so few directions that their angles say little.
+    """
+    metrics = [metric] if metric else dict.fromkeys([model.version.metric, *get_args(Metric)])
+    scores: dict[Matcher, list[_Scores]] = {Matcher.named(classifier, one): [] for one in metrics}
     with runner.quietly():
-        trials = [vars(trial).values() for trial in _trials(method, data, matcher, runner)]
-    columns = list(map(np.concatenate, zip(*trials, strict=True))) or [np.empty(0, int)] * 6
-    if len((found := _Trial(*columns)).strangers) < LEAST_STRANGERS:
+        for gallery, held in _trials(model, data, runner):
+            for matcher, own in scores.items():
+                own.append(_scored(matcher, gallery, held, len(gallery) / len(data)))
+    found = [_judged(own, matcher, rate, model.version.number) for matcher, own in scores.items()]
+    best = max(found, key=lambda one: (one.threshold and one.threshold.identification_rate) or 0)
+    if best.threshold is None:
         note(
             "There is no threshold, so strangers will get a name. Measuring one takes "
             f"{LEAST_STRANGERS} images of three people or more."
         )
+    return best
+
+
+def _trials(model: Published, data: Dataset, runner: Runner) -> Iterator[tuple[Points, Points]]:
+    """The features of each trial's training images and held-out ones, on the model's own scale."""
+    splitter, rng = Splitter.of(data), np.random.default_rng(0)
+    people, is_labelled = splitter.people, data.labels() != UNLABELLED
+    turns = rng.permutation(people.max() + 1)[people[splitter.originals]] % FOLDS
+    folds, method = splitter.folds(FOLDS, 0), method_of(model.version.snapshot)
+    final = points_of(model.projection, data, people, runner).features
+    for fold in range(min(math.ceil(FOLDS * ENOUGH_IMAGES / len(data)), FOLDS)):
+        strangers = is_labelled & (turns == fold)
+        if len(np.unique(people[is_labelled & ~strangers])) < 2:
+            strangers[:] = False
+        probes = is_labelled & ~strangers & (folds == fold) & (splitter.counts[people] > 1)
+        training = ~(probes | strangers)[splitter.originals]
+        held = rng.permutation(np.flatnonzero(~training & is_labelled))[: 2 * ENOUGH_IMAGES]
+        if len(np.unique(people[training & is_labelled])) < 2 or not len(held):
+            continue
+        try:
+            trial = trial_model(method, data.where(training), runner)
+        except TooLittleError:
+            continue
+        points = points_of(trial, data, people, runner)
+        if own := float(points.features[training].var(axis=0).sum()):
+            scale = math.sqrt(final[training].var(axis=0).sum() / own)
+            points = replace(points, features=scale * points.features)
+            yield points[training], points[held]
+
+
+def _scored(matcher: Matcher, gallery: Points, held: Points, share: float) -> _Scores:
+    nearest, is_known = matcher.nearest(held, gallery), np.isin(held.people, gallery.people)
+    right, gaps = nearest.people[:, 0] == held.people, nearest.distances[:, 0]
+    features, people = prepared(held.features[:MOST_PAIRED], matcher.metric), held.people
+    others = (features[:n][people[:n] != people[n]] - features[n] for n in range(len(features)))
+    pairs = np.concatenate([distances(apart, matcher.metric) for apart in others])
+    known = people[is_known], right[is_known], gaps[is_known]
+    return _Scores(*known, gaps[~is_known], pairs, np.array([share]))
+
+
+def _judged(trials: list[_Scores], matcher: Matcher, rate: float, version: int) -> HeldOut:
+    if not trials:
+        return HeldOut(np.empty(0, int), np.empty(0, bool), None)
+    columns = ([getattr(trial, field.name) for trial in trials] for field in fields(_Scores))
+    if len((found := _Scores(*map(np.concatenate, columns))).strangers) < LEAST_STRANGERS:
         return HeldOut(found.people, found.right, None)
     # The real gallery is larger, and so has more chances of being near a stranger.
-    share = float(found.gallery_share.mean())
+    share = float(found.shares.mean())
     distance, accepted = _strictly(found.strangers, rate * share)
     is_named = found.right & (found.known <= distance)
     threshold = Threshold(
@@ -93,40 +155,4 @@ def hold_out(
 def _strictly(strangers: np.ndarray, rate: float) -> tuple[float, float]:
     """The threshold for that rate, or else for the least that can be measured; and its rate."""
     rate = max(rate, (1 + 1e-9) / (len(strangers) + 1))
-    return false_accept_threshold(strangers, rate), rate
-
-
-def _trials(
-    method: Method[Any], data: Dataset, matcher: Matcher, runner: Runner
-) -> Iterator[_Trial]:
-    splitter, rng = Splitter.of(data), np.random.default_rng(0)
-    people, is_labelled = splitter.people, data.labels() != UNLABELLED
-    turns = rng.permutation(people.max() + 1)[people[splitter.originals]] % FOLDS
-    folds = splitter.folds(FOLDS, 0)
-    for fold in range(min(math.ceil(FOLDS * ENOUGH_IMAGES / len(data)), FOLDS)):
-        strangers = is_labelled & (turns == fold)
-        if len(np.unique(people[is_labelled & ~strangers])) < 2:
-            strangers[:] = False
-        probes = is_labelled & ~strangers & (folds == fold) & (splitter.counts[people] > 1)
-        training = ~(probes | strangers)[splitter.originals]
-        enrolled = np.unique(people[training & is_labelled])
-        held = rng.permutation(np.flatnonzero(~training & is_labelled))[: 2 * ENOUGH_IMAGES]
-        if len(enrolled) < 2 or not len(held):
-            continue
-        try:
-            model = trial_model(method, data.where(training), runner)
-        except TooLittleError:
-            continue
-        points = points_of(model, data, people, runner)
-        nearest = matcher.nearest(points[held], points[training])
-        is_known, gaps = np.isin(people[held], enrolled), nearest.distances[:, 0]
-        right = (nearest.people[:, 0] == people[held])[is_known]
-        pairs = _between_people(points[held[:MOST_PAIRED]], matcher)
-        share = training.mean(keepdims=True)
-        yield _Trial(people[held][is_known], right, gaps[is_known], gaps[~is_known], pairs, share)
-
-
-def _between_people(points: Points, matcher: Matcher) -> np.ndarray:
-    features, people = prepared(points.features, matcher.metric), points.people
-    others = (features[:n][people[:n] != people[n]] - features[n] for n in range(len(points)))
-    return np.concatenate([distances(gaps, matcher.metric) for gaps in others])
+    return max(false_accept_threshold(strangers, rate), LEAST_DISTANCE), rate

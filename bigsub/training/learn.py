@@ -13,7 +13,6 @@ from bigsub.messages import Progress, note, silent
 from bigsub.methods.published import Published
 from bigsub.methods.registry import recogniser_for
 from bigsub.output.files import replacing
-from bigsub.recognition.matching import Matcher
 from bigsub.storage.dependents import record_dependent
 from bigsub.storage.locations import absolute, is_url, place
 from bigsub.storage.log import kind_of
@@ -125,8 +124,7 @@ def learn(
     _leave_job(job, photos, options, trainer, false_accept)
 
     def measured(new: Published) -> Version:
-        number = new.version.number
-        found.append(hold_out(trainer.method, rows, Matcher.of(new), false_accept, number, runner))
+        found.append(hold_out(new, rows, runner, false_accept))
         return replace(new.version, threshold=found[0].threshold)
 
     with (compute or Compute()).runner(rows, places=[model], progress=progress) as runner:
@@ -144,7 +142,7 @@ def learn(
         threshold=kept.distance if kept else None,
         identification_rate=kept.identification_rate if kept else None,
         false_accept_rate=kept.false_accept_rate if kept else None,
-        metric=version.metric,
+        metric=(kept or version).metric,
         n_images=taken.n_images,
         n_labels=taken.n_labels,
         added=taken.added,

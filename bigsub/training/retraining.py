@@ -14,7 +14,6 @@ from bigsub.execution.runner import Runner
 from bigsub.messages import note
 from bigsub.methods.comparison import Drift, drift
 from bigsub.methods.published import Published
-from bigsub.methods.registry import method_of
 from bigsub.recognition.scoring import Scores, score
 from bigsub.recognition.thresholds import measured
 from bigsub.storage import editing
@@ -156,12 +155,10 @@ class Retraining:
             return None
 
     def _held_out(self, model: Published, rate: float) -> Threshold | None:
-        snapshot, matcher = model.version.snapshot, self.job.gate.matcher(model)
-        assert snapshot.pin
-        rows = self.store.rows.select(snapshot.pin.ids & self.store.rows.ids)
-        found = hold_out(
-            method_of(snapshot), rows, matcher, rate, model.version.number, self.runner
-        )
+        pin, gate = model.version.snapshot.pin, self.job.gate
+        assert pin
+        rows = self.store.rows.select(pin.ids & self.store.rows.ids)
+        found = hold_out(model, rows, self.runner, rate, gate.classifier, gate.metric)
         self.outcome.accuracy = found.accuracy
         return found.threshold
 
@@ -170,8 +167,9 @@ class Retraining:
         model, gate, test = Model(self.job.model, writing=True), self.job.gate, self._test
         if not (version := model.published):
             return
-        wanted = gate.false_accept, gate.classifier, gate.metric or version.metric
         old, pin = version.threshold, version.threshold.test if version.threshold else None
+        usual = old if old and test is None else version
+        wanted = gate.false_accept, gate.classifier, gate.metric or usual.metric
         is_alike = old and (old.false_accept, old.classifier, old.metric) == wanted
         if is_alike and (test is None or (pin and test.continues(pin) and test.is_as(pin))):
             return

@@ -22,7 +22,6 @@ from bigsub.methods.projection import Projection
 from bigsub.methods.published import Published
 from bigsub.methods.registry import method_named, method_of
 from bigsub.recognition.gallery import drop_stale_galleries
-from bigsub.recognition.matching import Matcher
 from bigsub.recognition.thresholds import measured_again
 from bigsub.storage.dependents import record_dependent
 from bigsub.storage.groups import checksum
@@ -133,8 +132,8 @@ class Trainer:
         """The candidate's version, with a threshold of its own if the published one has one."""
         old = self.model.published.threshold if self.model.published else None
         if old and old.is_held_out:
-            how = Matcher.kept(old), old.false_accept, candidate.version.number
-            found = hold_out(self.method, self.data.rows, *how, runner)
+            how = old.false_accept, old.classifier, old.metric
+            found = hold_out(candidate, self.data.rows, runner, *how)
             return replace(candidate.version, threshold=found.threshold)
         return replace(candidate.version, threshold=old and measured_again(old, candidate, runner))
 
