@@ -49,17 +49,17 @@ def compared(result: Compared) -> Iterator[str]:
     table = [["Method", "k", "Metric", "Accuracy", "95% interval", "Against the best", "A fit"]]
     best = max(result.results, key=lambda one: one.accuracy)
     for one in result.results:
-        gaps = (100 * gap + 0 for gap in (one.difference, *one.difference_interval))
+        gaps = (round(100 * gap, 1) + 0 for gap in (one.difference, *one.difference_interval))
         behind = "best" if one is best else "{:+.1f} ({:+.1f} to {:+.1f})".format(*gaps)
         k = f"{one.n_components}" + f" ({one.n_used})" * (one.n_used < one.n_components)
         scores = f"{one.accuracy:.1%}", console.interval(one.interval), behind
         table.append([one.method, k, one.metric, *scores, f"{one.seconds:.2f} s"])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-    images, people = counted(result.n_images, "image"), counted(result.n_labels, "person", "people")
+    images, labels = counted(result.n_images, "image"), counted(result.n_labels, "label")
     fits = counted(result.n_fits, "fit")
-    resumed = f", after {result.n_resumed:,} earlier ones" * bool(result.n_resumed)
+    resumed = f", after {counted(result.n_resumed, 'earlier one')}" * bool(result.n_resumed)
     yield (
-        f"{images} of {people}, in {counted(result.n_splits, 'split')}. "
+        f"{images} with {labels}, in {counted(result.n_splits, 'split')}. "
         f"{fits} took {result.seconds:.1f} s{resumed}."
     )

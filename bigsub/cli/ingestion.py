@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     "--order", metavar="row|column", help="How flat rows run. By default, column for MATLAB only."
 )
 @options.selecting
-@flag("--skip-bad", help="List unreadable images and go on.")
+@options.skip_bad
 @options.fill_missing
 @options.readmit
 @options.compute

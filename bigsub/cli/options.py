@@ -67,6 +67,7 @@ paper = together(
     option("--height", metavar="SIZE", help="By default, it follows from the width."),
     option("--dpi", default=200, metavar="N", help="The pixels in an inch."),
 )
+skip_bad = flag("--skip-bad", help="List unreadable images and go on.")
 readmit = flag("--readmit", help="Accept images that were forgotten earlier.")
 metric = option("--metric", metavar="euclidean|cosine", help="By default, the model's own.")
 matching = together(

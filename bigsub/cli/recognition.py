@@ -59,6 +59,7 @@ def match(json: bool, **given: Any) -> None:
 @argument("label", help="The person's name.")
 @argument("images", metavar="IMAGE...", nargs=-1, required=True, help="Image files, or folders.")
 @options.align
+@options.skip_bad
 @options.readmit
 @options.compute
 @options.json

@@ -43,11 +43,14 @@ def demo(directory: str, compute: bigsub.Compute, json: bool) -> None:
 @command
 @argument("photos", help="A folder or an archive, with a folder for each person.")
 @argument("directory", metavar="DIR", help="Where to write store, model and job.toml.")
-@option("--detect/--no-detect", default=True, help="Find the faces, or take aligned crops.")
+@option("--detect/--no-detect", default=None, help="Find the faces (the default), or take crops.")
 @options.describing_faces
-@option("--false-accept", default=0.05, metavar="RATE", help="The share of strangers to let in.")
+@option(
+    "--false-accept", type=float, metavar="RATE", help="The share of strangers to let in; 0.05."
+)
 @options.labelling
 @options.selecting
+@options.readmit
 @options.compute
 @options.json
 def learn(**given: Any) -> None:

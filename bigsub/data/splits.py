@@ -28,7 +28,7 @@ class Splitter:
     @property
     def counts(self) -> np.ndarray:
         """Of each person's different images."""
-        return np.bincount(self.people[self._is_original], minlength=self.people.max() + 1)
+        return np.bincount(self.people[self.is_original], minlength=self.people.max() + 1)
 
     def training(self, per_label: int | None, fraction: float | None, seed: int) -> np.ndarray:
         """A mask of so many of each person's images, or of that share and one at least."""
@@ -46,12 +46,12 @@ class Splitter:
         return (starts[self.people[self.originals]] + ranks) % count
 
     @property
-    def _is_original(self) -> np.ndarray:
+    def is_original(self) -> np.ndarray:
         return self.originals == np.arange(len(self.originals))
 
     def _ranks(self, rng: np.random.Generator) -> np.ndarray:
         """Each image's place among its person's, in a random order."""
-        rows, counts = np.flatnonzero(self._is_original), self.counts
+        rows, counts = np.flatnonzero(self.is_original), self.counts
         order = rows[np.lexsort((rng.random(len(rows)), self.people[rows]))]
         ranks = np.empty(len(self.people), int)
         ranks[order] = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -104,7 +104,7 @@ class Attempt:
         """`dtype` is one that an earlier attempt has found the values to need."""
         self.sources, self.reading, self.n_unsettled = found.opened, reading, found.n_unsettled
         self.tally = _Tally(passed_over=found.n_passed_over, bad=list(found.bad))
-        self.is_scheduled = is_scheduled
+        self.is_scheduled, self.is_labelled = is_scheduled, found.is_labelled
         if base.manifest and base.manifest.format:
             self.example = f"each image of {folder}"
             self.format = continued_format(reading, base.manifest.format, folder)
@@ -258,7 +258,7 @@ class Attempt:
         tally, labelling = self.tally, self.reading.labelling
         from_files = any(source.needs_decoding for source in self.sources)
         has_one = len(tally.labels) == 1 and tally.images > 1 and not tally.unlabelled
-        if labelling.from_folders and from_files and has_one:
+        if labelling.from_folders and from_files and has_one and not self.is_labelled:
             note(
                 f"All these images have one label, {min(tally.labels)}, after their folder. If the "
                 "person is in the file name, run this again with `labels='filename'`."

@@ -54,7 +54,7 @@ def _formats() -> tuple[str, ...]:
 @cache
 def _extensions() -> frozenset[str]:
     known = {ext for ext, name in Image.registered_extensions().items() if name in _formats()}
-    return frozenset(known | _OTHER_PHOTOS | {".heic", ".heif"})
+    return frozenset(known | _OTHER_PHOTOS | {".heic", ".heif", ".hif"})
 
 
 def _suffix(name: str) -> str:

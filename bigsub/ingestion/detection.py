@@ -16,12 +16,14 @@ from bigsub.storage.image_format import ImageFormat
 TEMPLATE_SIDE = 112
 TEMPLATE = np.array([38.29 + 51.7j, 73.53 + 51.5j, 56.03 + 71.74j, 41.55 + 92.37j, 70.73 + 92.2j])
 LEAST_SCORE = 0.6
-#: YuNet sees faces of 10 to 300 pixels. So a photo is scaled to the first size for large faces,
-#: with a margin for those that fill it, and to the last that it exceeds for small ones.
-SIDES, FILLED = (160, 320, 640, 960), 0.8
+#: YuNet sees faces of about 15 to 300 pixels. So a photo is scaled to the first size for large
+#: faces, with a margin for those that fill it; and for small ones, to one that keeps more of it.
+SIDES, FILLED, MOST_REDUCTION = (160, 320, 480, 640, 960), 0.8, 1.6
 MOST_FACES = 200
 #: The landmarks are found again in a view of this size, with the face upright and at this scale.
 VIEW_SIDE, VIEW_SCALE = 128, 0.7
+#: YuNet sees only half of a head's tilt. So it looks again until that adds less than this angle.
+MOST_VIEWS, SETTLED = 5, np.radians(1.5)
 
 
 class NoFaceError(BadImageError):
@@ -39,7 +41,8 @@ class Face:
 def find_faces(photo: Image.Image, stored: ImageFormat) -> list[Face]:
     """The main one comes first: that is the largest, unless it is far more to one side."""
     detector, longest = _detector(stored), max(photo.size)
-    larger = [(side, side / longest) for side in SIDES[1:] if 1.5 * side <= longest][-1:]
+    most = next((side for side in SIDES if longest <= MOST_REDUCTION * side), SIDES[-1])
+    larger = [(most, most / longest)] * (most > SIDES[0])
     seen, small = list[tuple[float, np.ndarray]](), photo
     for side, scale in [*larger, (SIDES[0], FILLED * SIDES[0] / longest)]:
         size = max(round(photo.width * scale), 1), max(round(photo.height * scale), 1)
@@ -77,8 +80,12 @@ def cropped(photo: Image.Image, face: Face, stored: ImageFormat) -> Image.Image:
     """By the similarity that best maps the landmarks to the template."""
     height, width = stored.shape[:2]
     template = _template(complex(width, height), height / TEMPLATE_SIDE)
-    mapping = _similarity(template, _refined(photo, face.landmarks, _detector(stored)))
-    return _warped(photo, *mapping, (width, height))
+    landmarks = face.landmarks
+    for _ in range(MOST_VIEWS):
+        before, landmarks = landmarks, _refined(photo, landmarks, _detector(stored))
+        if abs(np.angle(_similarity(before, landmarks)[0])) < SETTLED:
+            break
+    return _warped(photo, *_similarity(template, landmarks), (width, height))
 
 
 def _refined(photo: Image.Image, landmarks: np.ndarray, detector: "_Detector") -> np.ndarray:

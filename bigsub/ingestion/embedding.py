@@ -8,6 +8,8 @@ from bigsub.linalg.operators import session_for
 from bigsub.storage.image_format import MAX_PIXELS
 
 _FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+#: The key by which a tensor names such a file, which the hash would not cover.
+_EXTERNAL = b"\n\x08location\x12"
 _SCALING = {"Sub", "Add", "Mul", "Div"}
 
 
@@ -15,6 +17,8 @@ class Embedder:
     """A network that takes one image, with its channels first or last, and gives a vector."""
 
     def __init__(self, content: bytes) -> None:
+        if _EXTERNAL in content:
+            raise InputError("keeps its weights in another file. Save it as a single file.")
         try:
             self._session = session_for(content)
         # Each of onnxruntime's errors is a plain Exception.

@@ -52,9 +52,12 @@ class Sources:
     n_unsettled: int = 0
     n_passed_over: int = 0
     is_in_memory: bool = False
+    #: Whether the labels were given, and so owe nothing to the folders.
+    is_labelled: bool = False
 
     def label(self, labels: np.ndarray) -> None:
         """With one label for each image of all the sources."""
+        self.is_labelled = True
         stops = np.cumsum(list(map(len, self.opened)))
         for source, share in zip(self.opened, np.split(labels, stops[:-1]), strict=True):
             source.set_labels(share)

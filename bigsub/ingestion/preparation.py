@@ -12,7 +12,8 @@ from bigsub.ingestion.embedding import Embedder
 from bigsub.ingestion.networks import loaded, network_at, usual_detector
 from bigsub.ingestion.reading import Reading, parse_size
 from bigsub.storage.image_format import MAX_PIXELS, ImageFormat, Network
-from bigsub.storage.place import Place
+from bigsub.storage.locations import place
+from bigsub.storage.place import Location, Place
 
 
 def new_format(reading: Reading, name: str, first: ImageFormat) -> ImageFormat:
@@ -36,7 +37,7 @@ def continued_format(reading: Reading, stored: ImageFormat, store: Place) -> Ima
     picture, descriptor = _continued_picture(reading, stored.picture, store), stored.descriptor
     network = descriptor.network if descriptor else None
     if reading.has_network and descriptor and network:
-        network = _same(network_at(reading.features), network, store)
+        network = _same(reading.features, network, store)
         if reading.channels not in (None, "bgr" if descriptor.is_bgr else "rgb") or (
             reading.input_range and parse_range(reading.input_range) != descriptor.input_range
         ):
@@ -95,7 +96,7 @@ def _continued_picture(reading: Reading, stored: ImageFormat, store: Place) -> I
     if stored.aligned and not reading.align:
         raise InputError(f"The images of {store} are aligned. Give `align` for these too.")
     if reading.detector and stored.detector:
-        detector = _same(network_at(reading.detector), stored.detector, store)
+        detector = _same(reading.detector, stored.detector, store)
         stored = replace(stored, detector=detector)
     if reading.size is not None and parse_size(reading.size) != stored.shape[:2]:
         raise InputError(f"The images of {store} are {stored.size}. Give that as `size`.")
@@ -104,8 +105,11 @@ def _continued_picture(reading: Reading, stored: ImageFormat, store: Place) -> I
     return replace(stored, resize=stored.resize or _resize(reading))
 
 
-def _same(given: Network, held: Network, store: Place) -> Network:
-    if given != held:
+def _same(location: Location, held: Network, store: Place) -> Network:
+    """A job may still name the place from which the network has since been moved."""
+    if not place(location).exists() and place(location).name == place(held.path).name:
+        return held
+    if (given := network_at(location)) != held:
         raise InputError(
             f"{given.path} is not the network with which the images of {store} were prepared, or "
             "it has changed since. Give the old file, or ingest all photos into a new store."

@@ -61,7 +61,7 @@ class Published:
         """The rows, with the preprocessing that the model's own images had."""
         return conformed(opened.rows, self.format, opened.path, f"each image of {self.folder}")
 
-    def gallery_data(self, data: Location | Data | None) -> Opened:
+    def gallery_data(self, data: Location | Data | None, *, enrolled: bool = True) -> Opened:
         """`data`, or the training images and those that have been enrolled."""
         if data is not None:
             return self.open_data(data)
@@ -70,7 +70,7 @@ class Published:
                 f"{self.folder} was merged, or fitted on data in memory. Give `gallery`."
             )
         opened = open_pinned(self.version.snapshot.pin, self.folder)
-        opened = opened.with_enrolled() if isinstance(opened, OpenStore) else opened
+        opened = opened.with_enrolled() if enrolled and isinstance(opened, OpenStore) else opened
         if not len(opened.rows):
             raise InputError(
                 f"All the images of {self.folder} have been forgotten. Give `gallery`."

@@ -19,6 +19,8 @@ class Axis:
     high: float
     ticks: list[float]
     log: bool = False
+    #: Of the ticks 0, 1, 2 and so on, if they stand for things.
+    names: tuple[str, ...] = ()
 
     @classmethod
     def linear(
@@ -41,11 +43,13 @@ class Axis:
         ticks = [size * 10.0**power for power in powers[:: len(powers) // 9 + 1] for size in sizes]
         return cls(title, low, high, [tick for tick in ticks if low <= tick <= high], log=True)
 
-    @staticmethod
-    def label(value: float) -> str:
-        if abs(value) < 1e6:
+    def label(self, value: float) -> str:
+        if self.names:
+            return self.names[int(value)]
+        if not value or max(map(abs, self.ticks)) < 1e6:
             return f"{value:,.6g}"
-        return f"{value:.3g}".replace("e+0", "e").replace("e+", "e")
+        digits, _, power = f"{value:.2e}".partition("e")
+        return f"{float(digits):g}e{int(power)}"
 
     def share(self, values: Sequence[float] | np.ndarray) -> np.ndarray:
         scale = np.log if self.log else np.asarray
@@ -68,7 +72,7 @@ class Band:
     lows: np.ndarray
     highs: np.ndarray
     colour: int = 1
-    #: Whether a figure has a bar at each point instead.
+    #: Whether a figure has a bar at each point instead. Along a named y axis, `xs` are its places.
     is_bars: bool = False
 
     @property
@@ -103,10 +107,10 @@ class Chart:
         return chart
 
     def x_ticks(self) -> list[tuple[float, str]]:
-        return list(zip(self._across(self.x.ticks), map(Axis.label, self.x.ticks), strict=True))
+        return list(zip(self._across(self.x.ticks), map(self.x.label, self.x.ticks), strict=True))
 
     def y_ticks(self) -> list[tuple[float, str]]:
-        return list(zip(self._down(self.y.ticks), map(Axis.label, self.y.ticks), strict=True))
+        return list(zip(self._down(self.y.ticks), map(self.y.label, self.y.ticks), strict=True))
 
     def add_dots(
         self, xs: np.ndarray, ys: np.ndarray, colours: Sequence[int], titles: Sequence[str]

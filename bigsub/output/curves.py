@@ -13,6 +13,7 @@ CURVE_POINTS = 200
 
 
 def spectrum(scree: Scree, rank: int) -> Section:
+    rank = min(rank, len(scree.values))
     numbers, values, name = np.arange(1, rank + 1), scree.values[:rank], scree.quantity
     x = Axis.linear("component", numbers, whole=True)
     if bound := scree.bound:
@@ -40,8 +41,8 @@ def roc(curve: Roc, n_pairs: int) -> Section:
     least = max(curve.false_accepts[curve.false_accepts > 0].min(), 1e-4)
     rates = np.geomspace(min(least, 0.1), 1, CURVE_POINTS)
     found = curve.true_accepts[np.searchsorted(curve.false_accepts, rates, "right") - 1]
-    x = Axis.logarithmic("pairs of two people accepted, %", 100 * rates)
-    y = Axis.linear("pairs of one person accepted, %", np.r_[100 * found, 100])
+    x = Axis.logarithmic("false accepts, %", 100 * rates)
+    y = Axis.linear("true accepts, %", np.r_[100 * found, 100])
     text = (
         f"For {n_pairs:,} pairs of images. The area under the curve is {curve.area:.3f}, and the "
         f"equal error rate is {curve.equal_error_rate:.1%}."

@@ -9,6 +9,7 @@ from bigsub.storage.image_format import ImageFormat
 
 #: A photograph whose mean is below this share of white is brightened, up to the second.
 DARK, LEGIBLE = 0.25, 0.4
+BLANK = 12 / 255
 
 
 def stretched(row: np.ndarray, shape: tuple[int, ...]) -> Image.Image:
@@ -17,16 +18,26 @@ def stretched(row: np.ndarray, shape: tuple[int, ...]) -> Image.Image:
     return _picture((row - row.min()) / span, shape)
 
 
-def photograph(row: np.ndarray, stored: ImageFormat, like: np.ndarray | None = None) -> Image.Image:
-    """A dark one is brightened, by the curve that suits the row that it is `like`, or itself."""
-    if not stored.white:
-        return stretched(row, stored.shape)
-    values, usual = (np.clip(r / stored.white, 0, 1) for r in (row, row if like is None else like))
-    if 0 < usual.mean() < DARK:
-        white = np.quantile(usual, 0.995) or usual.max()
-        middle = np.clip(np.median(usual) / white, 0.01, LEGIBLE)
-        values = (values / white) ** max(math.log(LEGIBLE) / math.log(middle), 0.35)
-    return _picture(values, stored.shape)
+def photograph(row: np.ndarray, stored: ImageFormat) -> Image.Image:
+    return (
+        _picture(row / stored.white, stored.shape) if stored.white else stretched(row, stored.shape)
+    )
+
+
+def legible(row: np.ndarray, stored: ImageFormat) -> Image.Image:
+    """Brightened, if it is dark."""
+    if not stored.white or not 0 < (values := row.clip(0) / stored.white).mean() < DARK:
+        return photograph(row, stored)
+    white = np.quantile(values, 0.995) or values.max()
+    middle = np.clip(np.median(values) / white, 0.01, LEGIBLE)
+    return _picture(
+        (values / white) ** max(math.log(LEGIBLE) / math.log(middle), 0.35), stored.shape
+    )
+
+
+def is_blank(row: np.ndarray, stored: ImageFormat) -> bool:
+    """Whether it is so dark that no curve would bring out a face."""
+    return bool(stored.white and np.quantile(row, 0.995) < BLANK * stored.white)
 
 
 def signed(row: np.ndarray, shape: tuple[int, ...]) -> Image.Image:

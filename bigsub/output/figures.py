@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bigsub.errors import InputError, check_count
-from bigsub.output.charts import Axis, Chart
+from bigsub.output.charts import Chart
 from bigsub.output.page import Section, Tile
 
 if TYPE_CHECKING:
@@ -18,10 +18,10 @@ SUFFIXES = ".png", ".jpg", ".jpeg", ".svg", ".pdf"
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#222222", "#7a4fd1"
 MARKERS = "osD^vPX"
 USUAL_INCHES, LEAST_INCHES, MOST_PIXELS = 6.0, 1.0, 12_000
+CHART_ASPECT, FONT_POINTS = 0.66, 8
 _PER_INCH = {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72}
 #: Text stays text, in a form that journals accept; and the same figure gives the same file.
 _STYLE = {
-    "font.size": 8,
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "bigsub",
@@ -42,7 +42,9 @@ class Paper:
     @classmethod
     def of(cls, width: str | float | None, height: str | float | None, dpi: int) -> "Paper":
         check_count("dpi", dpi, least=30, most=2400)
-        return cls(_inches("width", width, dpi), _inches("height", height, dpi), dpi)
+        paper = cls(_inches("width", width, dpi), _inches("height", height, dpi), dpi)
+        paper.size(CHART_ASPECT)
+        return paper
 
     def size(self, aspect: float) -> tuple[float, float]:
         """`aspect` is the height that suits a width of 1."""
@@ -74,14 +76,25 @@ def _inches(name: str, given: str | float | None, dpi: int) -> float | None:
 
 
 def _plot(section: Section, paper: Paper) -> "Figure":
+    import matplotlib
     from matplotlib.figure import Figure
 
-    figure = Figure(paper.size(0.66), layout="constrained")
+    width, height = paper.size(CHART_ASPECT)
+    # In a small figure the text shrinks, or it would not fit. `save_figure` restores the setting.
+    matplotlib.rcParams["font.size"] = points = FONT_POINTS * min(
+        1, max(width / 2.8, 0.5), max(height / 1.6, 0.5)
+    )
+    texts = [text for _, text in section.legend]
+    columns = max(int(72 * width / points / (4.5 + 0.6 * max(map(len, texts), default=0))), 1)
+    legend = math.ceil(len(texts) / columns) * 1.6 * points / 72
+    figure = Figure((width, paper.height or height + legend), layout="constrained")
     axes, chart = figure.add_subplot(), section.charts[0]
     for band in chart.bands:
         span, colour = (band.xs, band.lows, band.highs), _colour(band.colour)
         if band.is_bars:
-            axes.vlines(*span, colors=colour, linewidth=0.8, alpha=0.6)
+            (axes.hlines if chart.y.names else axes.vlines)(
+                *span, colors=colour, linewidth=0.8, alpha=0.6
+            )
         else:
             axes.fill_between(*span, facecolor=colour, alpha=0.2)
     for line in chart.lines:
@@ -89,9 +102,7 @@ def _plot(section: Section, paper: Paper) -> "Figure":
         axes.plot(line.xs, line.ys, color=_colour(line.colour), marker=marker, markersize=3.5)
     _scale(axes, chart)
     axes.grid(alpha=0.3)
-    if section.legend:
-        texts = [text for _, text in section.legend]
-        columns = max(int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, texts)))), 1)
+    if texts:
         figure.legend(axes.lines, texts, loc="outside upper center", ncols=columns, frameon=False)
     return figure
 
@@ -103,7 +114,7 @@ def _colour(number: int) -> str:
 def _scale(axes: Any, chart: Chart) -> None:
     for name, axis in {"x": chart.x, "y": chart.y}.items():
         axes.set(**{f"{name}scale": "log" if axis.log else "linear", f"{name}label": axis.title})
-        getattr(axes, f"set_{name}ticks")(axis.ticks, list(map(Axis.label, axis.ticks)))
+        getattr(axes, f"set_{name}ticks")(axis.ticks, list(map(axis.label, axis.ticks)))
         getattr(axes, f"set_{name}lim")(axis.low, axis.high)
     axes.minorticks_off()
 

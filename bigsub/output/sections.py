@@ -8,7 +8,7 @@ import numpy as np
 from bigsub.data.dataset import Dataset
 from bigsub.methods.projection import Linear
 from bigsub.output.charts import Axis, Chart
-from bigsub.output.faces import photograph, signed, stretched
+from bigsub.output.faces import legible, photograph, signed, stretched
 from bigsub.output.page import Section, Tile
 from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.text import UNLABELLED
@@ -61,7 +61,7 @@ def reconstructions(
     def group(row: np.ndarray, weights: np.ndarray) -> list[Tile]:
         rebuilt = {f"k = {n}": model.mean + weights[:n] @ model.patterns()[:n] for n in counts}
         shown = {"image": row} | rebuilt
-        return [Tile(photograph(values, stored, row), name) for name, values in shown.items()]
+        return [Tile(photograph(values, stored), name) for name, values in shown.items()]
 
     groups = list(map(group, rows, features))
     text = f"{'Held-out' if held_out else 'Training'} images, rebuilt from k components each."
@@ -78,19 +78,20 @@ class Mistake:
     pictures: list[Dataset]
 
 
-def mistakes(worst: list[Mistake]) -> Section:
+def mistakes(worst: list[Mistake], n_blank: int) -> Section:
     text = "The wrong answers with the least distance, beside the image that each was taken for."
-    section = Section("Worst mistakes", text if worst else "There are none.", wide=False)
+    section = Section("Worst mistakes", text if worst or n_blank else "There are none.", wide=False)
     for mistake in worst:
         if len(mistake.pictures) < 2:
             section.table = section.table or [["Image", "Label", "Taken for", "Distance"]]
             told = mistake.name, mistake.label, mistake.taken_for
             section.table.append([*told, f"{mistake.distance:.4g}"])
             continue
-        photographs = (photograph(one.read()[0], one.format) for one in mistake.pictures)
+        photographs = (legible(one.read()[0], one.format) for one in mistake.pictures)
         captions = mistake.label, f"taken for\n{mistake.taken_for}"
         section.groups.append(list(map(Tile, photographs, captions)))
     section.text += " Dark ones are brightened." * bool(section.groups)
+    section.text += f" {n_blank:,} with an all but black image are left out." * bool(n_blank)
     section.n_photographs = 2 * len(section.groups)
     return section
 

@@ -39,7 +39,7 @@ class Standing:
 
 def write_standings(path: Place, results: list[Standing]) -> None:
     with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(_HEADINGS.split())
         for one in results:
             scores = one.accuracy, *one.interval, one.difference, *one.difference_interval
@@ -48,19 +48,29 @@ def write_standings(path: Place, results: list[Standing]) -> None:
 
 
 def plot_standings(path: Place, results: list[Standing], paper: Paper) -> None:
-    methods = list(dict.fromkeys(one.method for one in results))
-    counts = np.array([one.n_components for one in results])
-    ends = 100 * np.array([one.interval for one in results])
-    chart = Chart(
-        "", Axis.linear("components", counts, whole=True), Axis.linear("accuracy, %", ends)
-    )
-    # Side by side, so that the intervals do not hide each other.
-    nudge = 0.04 * (chart.x.high - chart.x.low) / max(len(methods), 4)
-    for number, method in enumerate(methods):
-        own = np.array([one.method == method for one in results])
-        xs = counts[own] + nudge * (number - (len(methods) - 1) / 2)
-        ys = 100 * np.array([one.accuracy for one in results])[own]
-        chart.lines.append(Line(xs, ys, number + 1, is_marked=True))
-        chart.bands.append(Band(xs, ends[own, 0], ends[own, 1], number + 1, is_bars=True))
+    """Against the components that were really used; or with one k, method by method."""
+    distinct = list({(one.method, one.n_used): one for one in results}.values())
+    methods = list(dict.fromkeys(one.method for one in distinct))
+    scores = 100 * np.array([(one.accuracy, *one.interval) for one in distinct])
+    accuracy, counts = Axis.linear("accuracy, %", scores), np.array([o.n_used for o in distinct])
+    if len(distinct) == len(methods):
+        places, names = (
+            np.arange(len(methods)),
+            tuple(f"{o.method}, k = {o.n_used}" for o in distinct),
+        )
+        rows = Axis("", len(places) - 0.5, -0.5, list(map(float, places)), names=names)
+        dots = [Line(scores[[place], 0], places[[place]], is_marked=True) for place in places]
+        bars = Band(places, scores[:, 1], scores[:, 2], is_bars=True)
+        section = Section("", "", [Chart("", accuracy, rows, dots, [bars])])
+    else:
+        chart = Chart("", Axis.linear("components", counts, whole=True), accuracy)
+        # Side by side, so that the intervals do not hide each other.
+        nudge = 0.04 * (chart.x.high - chart.x.low) / max(len(methods), 4)
+        for number, method in enumerate(methods):
+            own = np.array([one.method == method for one in distinct])
+            xs = counts[own] + nudge * (number - (len(methods) - 1) / 2)
+            chart.lines.append(Line(xs, scores[own, 0], number + 1, is_marked=True))
+            chart.bands.append(Band(xs, scores[own, 1], scores[own, 2], number + 1, is_bars=True))
+        section = Section("", "", [chart], list(enumerate(methods, 1)))
     with replacing(path) as draft:
-        save_figure(Section("", "", [chart], list(enumerate(methods, 1))), draft, paper)
+        save_figure(section, draft, paper)

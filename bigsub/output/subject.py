@@ -18,6 +18,7 @@ from bigsub.methods.features import project
 from bigsub.methods.projection import Linear
 from bigsub.methods.published import Published
 from bigsub.output import curves, sections
+from bigsub.output.faces import is_blank
 from bigsub.output.page import Section
 from bigsub.recognition.matching import Matcher
 from bigsub.recognition.measures import Roc
@@ -36,6 +37,7 @@ TOP_RANK = 20
 MEASURED_VERSIONS = 10
 MOST_PICTURED_ROWS, MOST_PICTURED_VALUES = 2048, 1 << 25
 MOST_PAIRED_ROWS = 2000
+LISTED_MISTAKES, MOST_MISTAKES_READ = 8, 300
 
 
 class NothingToShowError(InputError):
@@ -131,15 +133,23 @@ class Subject:
         return curves.threshold(kept, scores)
 
     def mistakes(self, faces: int) -> Section:
-        scores, worst = self.scores, []
+        scores, worst, n_blank = self.scores, list[sections.Mistake](), 0
         wrong, nearest = np.flatnonzero(scores.scored & ~scores.right), scores.matches
         assert self.test and self.training
-        for probe in wrong[np.argsort(nearest.distances[wrong, 0])][: faces or 8].tolist():
+        # One poor gallery image can cause most of them, and is shown once.
+        wrong = wrong[np.argsort(nearest.distances[wrong, 0])]
+        wrong = wrong[np.sort(np.unique(nearest.rows[wrong, 0], return_index=True)[1])]
+        for probe in wrong[:MOST_MISTAKES_READ].tolist():
+            if len(worst) == (faces or LISTED_MISTAKES):
+                break
             pair = self.test.where(np.r_[probe]), self.training.where(nearest.rows[probe, :1])
             pictures = [shown for row in pair if faces and (shown := row.pictures())]
+            if any(is_blank(one.read(), one.format) for one in pictures):
+                n_blank += 1
+                continue
             told = pair[0].names()[0], scores.labels[probe], pair[1].labels()[0]
             worst.append(sections.Mistake(*told, nearest.distances[probe, 0], pictures))
-        return sections.mistakes(worst)
+        return sections.mistakes(worst, n_blank)
 
     def versions(self, model: Model) -> Section:
         kept, steps = model.versions, []

@@ -10,11 +10,13 @@ from PIL import Image
 
 from bigsub.errors import InputError
 from bigsub.execution.compute import Compute
+from bigsub.ingestion.decoding import is_named_as_image
 from bigsub.ingestion.ingest import open_given, take_in
 from bigsub.ingestion.reading import Reading
 from bigsub.messages import Progress, counted, note, silent
 from bigsub.methods.published import Published
 from bigsub.recognition.probes import as_picture, each_image
+from bigsub.storage.locations import place
 from bigsub.storage.place import Location
 from bigsub.storage.text import TEXT, UNLABELLED, as_labels
 
@@ -33,6 +35,7 @@ def enroll(
     images: Any,
     *,
     align: Location | None = None,
+    skip_bad: bool = False,
     readmit: bool = False,
     compute: Compute | None = None,
     progress: Progress = silent,
@@ -52,6 +55,8 @@ def enroll(
         One image or several, as for `identify`. Of several faces in a photo, the main one is taken.
     align : str or path-like, default=None
         A table of each image's eye and mouth positions, if the model's images were aligned.
+    skip_bad : bool, default=False
+        Whether to list the images that have no readable face, and go on without them.
     readmit : bool, default=False
         Whether to accept images that `forget` has erased from the store.
     compute : Compute, default=None
@@ -84,7 +89,10 @@ def enroll(
             f"{model} was not fitted on a store, so it has nowhere to keep people. Ingest them "
             "into a store, and give that to `identify` as `gallery`."
         )
-    store, reading = published.gallery_data(None).store, Reading(align=align, readmit=readmit)
+    if is_named_as_image(text) and place(text).is_file():
+        raise InputError(f"{text} is an image. Give the person's name first, and then the images.")
+    store = published.gallery_data(None).store
+    reading = Reading(align=align, skip_bad=skip_bad, readmit=readmit)
     assert store is not None
     given = list(each_image(images, published.format))
     are_paths = [isinstance(item, str | os.PathLike) for item in given]
@@ -97,20 +105,20 @@ def enroll(
         found = open_given(sources, reading, resources)
         found.label(np.full(sum(map(len, found.opened)), text, TEXT))
         taken = take_in(found, store.rows.folder, reading, compute, progress, is_enrolment=True)
-    if taken.skipped:
-        note(f"{counted(taken.skipped, 'image was', 'images were')} in the store already.")
-    if not (count := int(np.sum(published.gallery_data(None).rows.labels() == text))):
-        raise InputError(
-            f"No image of {text} was added. For images that the store holds already, use "
-            "`bigsub relabel` or `bigsub fit`."
+    if known := taken.skipped - taken.forgotten - len(taken.bad):
+        note(
+            f"{counted(known, 'image was', 'images were')} in the store already, and stay as they "
+            "were. `bigsub relabel` changes a label, and brings back what a gate has set aside."
         )
+    if not (count := int(np.sum(published.gallery_data(None).rows.labels() == text))):
+        raise InputError(f"No image of {text} was added.")
     return Enrolled(text, taken.added, count)
 
 
 def one_label(label: Any) -> str:
     if np.ndim(label):
         raise InputError("Enroll one person at a time, with one label.")
-    if (text := as_labels([label])[0]).strip() == UNLABELLED:
+    if (text := as_labels([label])[0].strip()) == UNLABELLED:
         raise InputError("Enrolling takes a label and at least one image.")
     return text
 

@@ -80,9 +80,8 @@ class Identifier:
             rows = [face.row for face in block if face.row is not None]
             answers = iter(self._answers(np.stack(rows), top, threshold) if rows else ())
             for face in block:
-                matches, is_doubtful = ([], True) if face.row is None else next(answers)
-                # Only what no detector has vouched for can be in doubt.
-                results.append(Identity(face.name, matches, is_doubtful and not face.box, face.box))
+                answer = ([], True) if face.row is None else next(answers)
+                results.append(Identity(face.name, *answer, face.box))
         return Identified(results, version.number, threshold)
 
     def _answers(
@@ -102,7 +101,9 @@ class Identifier:
                 if person != NOBODY and (threshold is None or distance <= threshold)
             ]
 
-        doubts = self.face_space.doubts(block).tolist()
+        # A detector is the better judge of what is a face.
+        has_detector = self.published.format.picture.detector
+        doubts = [False] * len(block) if has_detector else self.face_space.doubts(block).tolist()
         return zip(map(matches, range(len(block))), doubts, strict=True)
 
 

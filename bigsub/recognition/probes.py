@@ -128,6 +128,14 @@ def _is_picture(array: np.ndarray, stored: ImageFormat) -> bool:
     """Whether it is yet to be prepared as an image file would be."""
     if array.shape in (stored.shape, (stored.n_features,)) or array.ndim not in (2, 3):
         return False
+    if (
+        array.dtype != np.uint8
+        and array.ndim == 2
+        and stored.descriptor
+        and stored.descriptor.network
+    ):
+        # More likely embeddings of the wrong width.
+        return False
     is_photo = (stored.descriptor or stored.detector) and array.shape[2:] in ((), (3,), (4,))
     return array.dtype == np.uint8 or bool(is_photo and _format_of(array).white)
 

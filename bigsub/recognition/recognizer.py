@@ -197,7 +197,7 @@ class Recognizer:
         label : str or int
             The person. If nothing was enrolled with this label, nothing changes.
         """
-        [text] = as_labels([label])
+        text = as_labels([label])[0].strip()
         with self._lock:
             self._enrolled = tuple(e for e in self._enrolled if e.labels[0] != text)
             self._held = replace(self._held, identifier=self._completed(self._held.base))

@@ -12,7 +12,7 @@ from bigsub.storage.groups import Group, write_value
 from bigsub.storage.ids import new_id
 from bigsub.storage.interrupts import deferred
 from bigsub.storage.locations import resolve
-from bigsub.storage.log import Log
+from bigsub.storage.log import Log, kind_of
 from bigsub.storage.manifest import NO_IDS, now
 from bigsub.storage.permit import Permit
 from bigsub.storage.pin import Pin
@@ -101,6 +101,8 @@ class Model:
 
     def version(self, number: int | None = None) -> Version:
         """The published version, or the one asked for."""
+        if self.manifest is None and kind_of(inner := self.folder / "model"):
+            raise InputError(f"There is no model at {self.folder}. Do you mean {inner}?")
         if self.manifest is None:
             raise InputError(f"There is no model at {self.folder}. Make one with `bigsub fit`.")
         if self.manifest.head.state is None:

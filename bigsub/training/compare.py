@@ -136,6 +136,8 @@ def compare(
     [(2, 0.6), (20, 1.0)]
     """
     started, paper = time.monotonic(), Paper.of(width, height, dpi)
+    if plot is None and paper != Paper():
+        raise InputError("`width`, `height` and `dpi` are those of a `plot`. Give that too.")
     Matcher.named(classifier, metric or "euclidean")
     entries = _entries(several(method) or USUALLY_COMPARED, np.ravel(n_components).tolist())
     opened = open_data(data)

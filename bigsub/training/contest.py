@@ -76,9 +76,11 @@ def shared_fits(
 ) -> list[tuple[Method[Any], tuple[int | None, ...]]]:
     """The fewest fits that serve those values of k, each with the ones that it serves."""
     fits: list[tuple[Method[Any], tuple[int | None, ...]]] = []
+    # With its own spare or blocks, each k is cut at a rank that the user means to test.
+    is_usual = all(getattr(method, name, None) is None for name in ("spare", "block_size"))
     for count in sorted(counts, reverse=True):
         own = cast(Method[Any], replace(cast(Any, method), n_components=count))
-        if fits and fits[-1][0].begins_with(own):
+        if fits and is_usual and fits[-1][0].begins_with(own):
             fits[-1] = fits[-1][0], (*fits[-1][1], count)
         else:
             fits.append((own, (count,)))

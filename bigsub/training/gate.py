@@ -76,7 +76,9 @@ def check_batch(
     labels = batch.labels()
     known, strangers = Agreement(0, 0), labels != UNLABELLED
     if not enrolled.isdisjoint(labels[strangers]):
-        scores = score(published, batch, gate.matcher(published), runner)
+        # Images that were enrolled since would vouch for each other.
+        learnt = published.gallery_data(None, enrolled=False)
+        scores = score(published, batch, gate.matcher(published), runner, held=learnt)
         known, strangers = Agreement.of(scores.right[scores.scored]), scores.strangers
     failures = partial(_label_failures, gate, known, *_among_new_people(batch, labels, strangers))
     # The higher the accuracy, the more is asked. So what passes at 100% passes at any.

@@ -7,7 +7,6 @@ the images of the others, which are then to be named.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import get_args
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from bigsub.methods.registry import method_of
 from bigsub.recognition.intervals import Marks
 from bigsub.recognition.matching import Matcher
 from bigsub.recognition.measures import false_accept_threshold
-from bigsub.recognition.search import Metric, Points, distances, prepared
+from bigsub.recognition.search import Points, distances, prepared
 from bigsub.storage.text import UNLABELLED
 from bigsub.storage.versions import Threshold
 from bigsub.training.trials import points_of, trial_model
@@ -29,7 +28,8 @@ from bigsub.training.trials import points_of, trial_model
 FOLDS = 5
 #: More images of either kind would add little but time.
 ENOUGH_IMAGES = 2000
-LEAST_STRANGERS = 5
+#: With fewer, the trial models are too unlike the real one.
+LEAST_STRANGERS = 12
 MOST_PAIRED = 400
 #: Rounding must not make a stranger of an image that is in the gallery.
 LEAST_DISTANCE = 1e-9
@@ -73,32 +73,25 @@ def hold_out(
     classifier: str = "neighbor",
     metric: str | None = None,
 ) -> HeldOut:
-    """`data` is what the model has learnt from, and `rate` the share of strangers to let in.
-
-    With no `metric`, it takes the one that names the most images rightly within its threshold.
-    Among a few people the features span so few directions that their angles say little.
-    """
-    metrics = [metric] if metric else dict.fromkeys([model.version.metric, *get_args(Metric)])
-    scores: dict[Matcher, list[_Scores]] = {Matcher.named(classifier, one): [] for one in metrics}
+    """`data` is what the model has learnt from, and `rate` the share of strangers to let in."""
+    matcher = Matcher.named(classifier, metric or model.version.metric)
     with runner.quietly():
-        for gallery, held in _trials(model, data, runner):
-            for matcher, own in scores.items():
-                own.append(_scored(matcher, gallery, held, len(gallery) / len(data)))
-    found = [_judged(own, matcher, rate, model.version.number) for matcher, own in scores.items()]
-    best = max(found, key=lambda one: (one.threshold and one.threshold.identification_rate) or 0)
-    if best.threshold is None:
+        trials = _trials(model, data, runner)
+        scores = [_scored(matcher, known, held, len(known) / len(data)) for known, held in trials]
+    if (found := _judged(scores, matcher, rate, model.version.number)).threshold is None:
         note(
             "There is no threshold, so strangers will get a name. Measuring one takes "
             f"{LEAST_STRANGERS} images of three people or more."
         )
-    return best
+    return found
 
 
 def _trials(model: Published, data: Dataset, runner: Runner) -> Iterator[tuple[Points, Points]]:
     """The features of each trial's training images and held-out ones, on the model's own scale."""
     splitter, rng = Splitter.of(data), np.random.default_rng(0)
-    people, is_labelled = splitter.people, data.labels() != UNLABELLED
-    turns = rng.permutation(people.max() + 1)[people[splitter.originals]] % FOLDS
+    # A copy may be filed under another person, as the photo of a couple is.
+    people, is_labelled = splitter.people, (data.labels() != UNLABELLED) & splitter.is_original
+    turns = rng.permutation(people.max() + 1)[people] % FOLDS
     folds, method = splitter.folds(FOLDS, 0), method_of(model.version.snapshot)
     final = points_of(model.projection, data, people, runner).features
     for fold in range(min(math.ceil(FOLDS * ENOUGH_IMAGES / len(data)), FOLDS)):
@@ -106,7 +99,7 @@ def _trials(model: Published, data: Dataset, runner: Runner) -> Iterator[tuple[P
         if len(np.unique(people[is_labelled & ~strangers])) < 2:
             strangers[:] = False
         probes = is_labelled & ~strangers & (folds == fold) & (splitter.counts[people] > 1)
-        training = ~(probes | strangers)[splitter.originals]
+        training = splitter.is_original & ~probes & ~strangers
         held = rng.permutation(np.flatnonzero(~training & is_labelled))[: 2 * ENOUGH_IMAGES]
         if len(np.unique(people[training & is_labelled])) < 2 or not len(held):
             continue

@@ -1,8 +1,9 @@
 """`bigsub learn`: from a folder of photos to a recogniser."""
 
-import json
 from dataclasses import dataclass, fields, replace
 from typing import Any
+
+import tomlkit
 
 from bigsub.data.store import open_store
 from bigsub.errors import InputError, check_names, check_share
@@ -16,14 +17,20 @@ from bigsub.output.files import replacing
 from bigsub.storage.dependents import record_dependent
 from bigsub.storage.locations import absolute, is_url, place
 from bigsub.storage.log import kind_of
-from bigsub.storage.manifest import manifest_of
+from bigsub.storage.manifest import store_log
 from bigsub.storage.model import Model
 from bigsub.storage.place import Location, Place
 from bigsub.storage.versions import Version
 from bigsub.training.holding_out import HeldOut, hold_out
-from bigsub.training.job_file import read_job
+from bigsub.training.job_file import Gate, JobFile, read_job
 from bigsub.training.request import FitRequest
 from bigsub.training.trainer import Trainer
+
+USUAL_FALSE_ACCEPT = 0.05
+_NEW_JOB = """# After adding photos, run: bigsub run job.toml
+store = "store"
+model = "model"
+"""
 
 
 @dataclass(frozen=True)
@@ -50,9 +57,9 @@ def learn(
     photos: Location,
     directory: Location,
     *,
-    detect: bool = True,
+    detect: bool | None = None,
     features: Location | None = None,
-    false_accept: float = 0.05,
+    false_accept: float | None = None,
     compute: Compute | None = None,
     progress: Progress = silent,
     **reading: Any,
@@ -61,6 +68,7 @@ def learn(
 
     It finds and describes the faces, fits a model, and measures an accuracy and a threshold for
     strangers by holding photos and people out. Call it again, or `run` its job file, to add more.
+    The job file remembers the options.
 
     Parameters
     ----------
@@ -68,12 +76,12 @@ def learn(
         A folder or an archive of photos. Those that have no face are listed, and left out.
     directory : str or path-like
         The folder on this machine in which to write `store`, `model` and `job.toml`.
-    detect : bool, default=True
-        Whether to find the faces, which needs the photos extra. Turn it off for aligned crops.
+    detect : bool, default=None
+        Whether to find the faces, as a new store does. Turn it off for aligned crops.
     features : str or path-like, default=None
         "lbp", "pixels" or a network's .onnx file, as in `Reading`. A new store gets "lbp".
-    false_accept : float, default=0.05
-        The share of strangers' photos that the threshold is to let in.
+    false_accept : float, default=None
+        The share of strangers' photos that the threshold is to let in. At first, it is 0.05.
     compute : Compute, default=None
         Where to compute. By default, this machine's cores are used.
     progress : callable, optional
@@ -103,13 +111,15 @@ def learn(
     if is_url(directory) or place(directory).is_file() or kind_of(place(directory).resolved()):
         raise InputError(f"{directory} must be a plain folder on this machine, or a new one.")
     store, model, job = (place(directory) / name for name in ("store", "model", "job.toml"))
-    if not detect and reading.get("detector"):
-        raise InputError("`detector` is for finding faces, which is turned off. Leave one out.")
-    is_new = not (kind_of(store.resolved()) and _has_images(store))
-    reading |= {"detect": detect and is_new, "features": features or ("lbp" if is_new else None)}
-    reading.setdefault("skip_bad", True)
-    options = Reading(**reading)
-    taken = ingest(photos, store, options, compute=compute, progress=progress)
+    held = read_job(job) if job.exists() else None
+    chosen = {"detect": detect, "features": features} | reading
+    given = _options(
+        store, {k: v for k, v in chosen.items() if v not in (None, (), [], False)}, detect
+    )
+    options = replace(held.ingest if held else Reading(skip_bad=True), **given)
+    # As in a run, the job's own rule for labels must not undo `bigsub relabel`.
+    settle = 0 if held and not {"labels", "label_pattern"} & given.keys() else None
+    taken = ingest(photos, store, options, settle=settle, compute=compute, progress=progress)
     if taken.n_labels < 2:
         raise InputError(
             f"A recogniser needs two people or more, and {photos} has {taken.n_labels}. Put each "
@@ -121,10 +131,13 @@ def learn(
     )
     request = FitRequest(method, settings=settings)
     trainer, found = Trainer(store, model, request), list[HeldOut]()
-    _leave_job(job, photos, options, trainer, false_accept)
+    gate = held.gate if held else Gate()
+    rate = false_accept or gate.false_accept or USUAL_FALSE_ACCEPT
+    _write_job(job, held, photos, given, request, rate)
+    record_dependent(rows.folder, "job", job)
 
     def measured(new: Published) -> Version:
-        found.append(hold_out(new, rows, runner, false_accept))
+        found.append(hold_out(new, rows, runner, rate, gate.classifier, gate.metric))
         return replace(new.version, threshold=found[0].threshold)
 
     with (compute or Compute()).runner(rows, places=[model], progress=progress) as runner:
@@ -142,7 +155,7 @@ def learn(
         threshold=kept.distance if kept else None,
         identification_rate=kept.identification_rate if kept else None,
         false_accept_rate=kept.false_accept_rate if kept else None,
-        metric=(kept or version).metric,
+        metric=gate.metric or version.metric,
         n_images=taken.n_images,
         n_labels=taken.n_labels,
         added=taken.added,
@@ -151,40 +164,44 @@ def learn(
     )
 
 
-def _has_images(store: Place) -> bool:
-    return bool(manifest_of(store.resolved()).history)
+def _options(store: Place, given: dict[str, Any], detect: bool | None) -> dict[str, Any]:
+    """As a job file has them: with the defaults of a new store, and with absolute paths."""
+    manifest = store_log(store.resolved()).head_for_writing().manifest
+    stored = manifest.format if manifest else None
+    if detect is False and (given.get("detector") or (stored and stored.picture.detector)):
+        raise InputError(
+            f"The faces in {store} are found by a detector, so that cannot be turned off. Leave "
+            "out `detector`, or give a new folder."
+        )
+    if stored is None:
+        given = {"detect": detect is not False, "features": "lbp"} | given
+    elif detect is None and not stored.picture.detector:
+        note(f"{store} was made of whole images, so no faces are looked for.")
+    reading = Reading(**given)
+    files = {"detector", "align", *["features"] * reading.has_network}
+    files |= {"labels"} if reading.labelling.is_file else set()
+    given |= {key: absolute(given[key]) for key in files & given.keys()}
+    return given | {key: several(given[key]) for key in {"include", "exclude", "drop"} & {*given}}
 
 
-def _leave_job(job: Place, photos: Location, given: Reading, trainer: Trainer, rate: float) -> None:
-    """One that is there already may have been edited, and stays."""
-    if job.exists():
-        held = read_job(job)
-        if absolute(photos) not in map(absolute, held.sources):
-            note(f"{job} does not read {photos}. To have it do so, add that to its sources.")
-        if held.gate.false_accept != rate:
-            note(f"{job} has another false-accept rate, to which its next run will return.")
-        return
-    paths = {"detector": given.detector, "align": given.align}
-    paths |= {"features": given.has_network and given.features}
-    paths |= {"labels": given.labelling.is_file and given.labels}
-    options = {k: v for k, v in vars(given).items() if v != getattr(Reading(skip_bad=True), k)}
-    options |= {key: absolute(path) for key, path in paths.items() if path}
-    options |= {key: several(options[key]) for key in {"include", "exclude", "drop"} & {*options}}
-    request = trainer.request
+def _write_job(
+    job: Place,
+    held: JobFile | None,
+    photos: Location,
+    options: dict[str, Any],
+    request: FitRequest,
+    rate: float,
+) -> None:
+    """Whatever else the user has written into it stays."""
+    page = tomlkit.parse(job.read().decode("utf-8-sig") if held else _NEW_JOB)
+    if absolute(photos) not in map(absolute, held.sources if held else ()):
+        page["sources"] = [*several(page.get("sources", ())), absolute(photos)]
     tables = {
-        "": {"sources": [absolute(photos)], "store": "store", "model": "model"},
-        "\n[ingest]": options,
-        "\n[fit]": {"method": request.method, **request.settings} if request.method else {},
-        "\n[gate]": {"false_accept": rate},
+        "ingest": {key: value for key, value in options.items() if key != "readmit"},
+        "fit": {"method": request.method, **request.settings} if request.method else {},
+        "gate": {"false_accept": rate},
     }
-    lines = ["# After adding photos, run: bigsub run job.toml"]
     for title, keys in tables.items():
-        lines += [title, *(f"{key} = {_toml(value)}" for key, value in keys.items())]
+        page.setdefault(title, {}).update(keys)
     with replacing(job) as draft:
-        draft.write_text("\n".join(lines) + "\n", "utf-8")
-    record_dependent(open_store(trainer.data.path).rows.folder, "job", job)
-
-
-def _toml(value: object) -> str:
-    """For text, numbers and lists, TOML is JSON that must also escape DEL."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        draft.write_text(tomlkit.dumps(page), "utf-8")

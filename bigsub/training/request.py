@@ -1,5 +1,6 @@
 """What a fit is asked for, by `bigsub fit` or by a job, and what that means for a model."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, cast
@@ -39,8 +40,8 @@ class FitRequest:
         settings = {key.strip().replace("-", "_"): _value(value) for key, _, value in pairs}
         if "k" in settings:
             settings["n_components"] = settings.pop("k")
-        if "refine" in settings:
-            raise InputError(f"{text} cannot make refining passes. Give it a tolerance instead.")
+        for key in {"method", "refine"} & settings.keys():
+            raise InputError(f"{key} cannot be given after the colon in {text}.")
         return cls(name.strip().lower(), settings=settings)
 
     def resolved(self, model: Model | None) -> Method[Any]:
@@ -73,10 +74,11 @@ class FitRequest:
 
 def _value(text: str) -> Any:
     """A number, a truth value or a word. A name alone stands for true."""
-    try:
-        return msgspec.json.decode(text.lower() or "true")
-    except msgspec.DecodeError:
-        return text.strip()
+    for convert in (int, float):
+        with suppress(ValueError):
+            return convert(text)
+    truths = dict.fromkeys(["", "true", "yes"], True) | dict.fromkeys(["false", "no"], False)
+    return truths.get(text.strip().lower(), text.strip())
 
 
 def _takes(kind: type[Method[Any]]) -> set[str]:

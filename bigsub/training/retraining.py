@@ -92,7 +92,7 @@ class Retraining:
                 note(str(error))
 
     def _believable(self, published: Published, batches: dict[int, IdSet]) -> dict[int, IdSet]:
-        held, gate = published.gallery_data(None).rows, self.job.gate
+        held, gate = published.gallery_data(None, enrolled=False).rows, self.job.gate
         enrolled, usual = set(held.labels()), cache(partial(self._usual_accuracy, published, held))
         passed, counts = {}, np.zeros(2)
         for version, ids in batches.items():
@@ -168,8 +168,7 @@ class Retraining:
         if not (version := model.published):
             return
         old, pin = version.threshold, version.threshold.test if version.threshold else None
-        usual = old if old and test is None else version
-        wanted = gate.false_accept, gate.classifier, gate.metric or usual.metric
+        wanted = gate.false_accept, gate.classifier, gate.metric or version.metric
         is_alike = old and (old.false_accept, old.classifier, old.metric) == wanted
         if is_alike and (test is None or (pin and test.continues(pin) and test.is_as(pin))):
             return

@@ -11,7 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 import bigsub
 from bigsub import ICDCA, Fisherfaces
 from tests.support import oracles
-from tests.support.data import faces, store_of
+from tests.support.data import faces, split_by_person, store_of
 
 
 def rectified(n, d):
@@ -134,3 +134,14 @@ def test_pictures_on_a_blank_background():
     rows = oracles.flat((large + rng.normal(0, 8, large.shape) * (large > 0)).clip(0, 255))
     best = accuracy(Fisherfaces(), rows, digits.target)
     assert accuracy(ICDCA(), rows, digits.target) > best - 0.02
+
+
+def test_one_second_photo_does_no_harm(orl):
+    images, labels = orl
+    train = split_by_person(labels, 1, seed=1)
+    alone = oracles.held_out_accuracy(
+        ICDCA().fit(images[train], labels[train]), images, labels, train
+    )
+    train[np.flatnonzero(~train)[0]] = True
+    model = ICDCA().fit(images[train], labels[train])
+    assert oracles.held_out_accuracy(model, images, labels, train) > alone - 0.02

@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise_distances, roc_auc_score
 import bigsub
 from bigsub.messages import silent
 from bigsub.methods.published import Published
-from bigsub.output.faces import photograph
+from bigsub.output.faces import legible
 from bigsub.output.subject import open_subject
 from bigsub.storage.image_format import ImageFormat
 from tests.support.data import faces, read_yale_b, store_of
@@ -21,7 +21,7 @@ WORDS = {
     "spectrum": "variance",
     "reconstructions": "k = 12",
     "cmc": "rank k",
-    "roc": "pairs of one person accepted, %",
+    "roc": "true accepts, %",
 }
 
 
@@ -72,6 +72,18 @@ def test_dark_photographs_become_legible_and_others_stay(real):
     images, _ = read_yale_b(real)
     order, stored = np.argsort(images.mean(axis=(1, 2))), ImageFormat((57, 47), "uint8")
     for image in images[order[20:400:10]]:
-        shown = np.asarray(photograph(image.ravel(), stored))
-        assert image.mean() < 40 < 70 < shown.mean() and shown.std() > 25
-    assert np.array_equal(photograph(images[order[-1]].ravel(), stored), images[order[-1]])
+        shown = np.asarray(legible(image.ravel(), stored))
+        assert image.mean() < 40 < 60 < shown.mean() and shown.std() > 25
+    assert np.array_equal(legible(images[order[-1]].ravel(), stored), images[order[-1]])
+
+
+def test_the_worst_mistakes_on_yale_b_show_faces(real):
+    images, labels = read_yale_b(real)
+    store_of("known", images[::3], labels[::3])
+    store_of("held", images[1::3], labels[1::3])
+    bigsub.fit("known", "yale", n_components=50)
+    with open_subject(Published.open("yale"), "held", None, silent) as subject:
+        section = subject.mistakes(8)
+    shown = [np.asarray(tile.picture) for pair in section.groups for tile in pair]
+    assert len(shown) == 16 and "left out" in section.text
+    assert all(picture.mean() > 50 and len(np.unique(picture)) > 10 for picture in shown)

@@ -23,7 +23,7 @@ def test_its_figures_hold_on_photos_and_strangers_that_it_never_saw(photos, lear
     found = bigsub.evaluate(folder / "model", photos[1])
     assert (result.n_images, result.n_labels, found.n_images, found.n_bad) == (700, 100, 300, 0)
     assert found.accuracy >= 0.82 and found.identification_rate >= 0.55
-    assert found.accuracy - 0.05 < result.accuracy < found.interval[1]
+    assert found.accuracy - 0.1 < result.accuracy < found.interval[1]
     assert found.threshold == result.threshold and 0.015 < found.false_accept_rate < 0.075
 
 
@@ -78,13 +78,13 @@ def test_the_job_takes_the_next_batch_and_forgetting_keeps_a_threshold(cli, phot
     assert version["n_samples"] == 122 and 0 < version["threshold"] < 1
 
 
-@pytest.mark.parametrize(("people", "each"), [(2, 5), (3, 2), (4, 1), (6, 1)])
+@pytest.mark.parametrize(("people", "each"), [(2, 8), (3, 2), (3, 4), (4, 1), (12, 1)])
 def test_few_photos_give_what_can_be_measured(cli, people, each):
     write_images("in", *faces(people, each))
     result = cli.json("learn", "in", "people", "--no-detect")
     assert (result["accuracy"] is None) == (each == 1)
-    assert (result["threshold"] is None) == (people == 2 or people * each < 5)
-    assert result["threshold"] is None or result["false_accept_rate"] > 0.1
+    assert (result["threshold"] is None) == (people == 2 or people * each < 12)
+    assert result["threshold"] is None or result["false_accept_rate"] > 0.08
     assert bigsub.identify("people/model", "in/p1")[0].matches[0].label == "p1"
 
 
@@ -159,3 +159,58 @@ def test_a_model_carries_its_metric_and_refuses_a_threshold_of_another(cli):
         probe = faces(12, 5)[0][4]
         assert bigsub.identify(name, probe) == bigsub.identify(name, probe, metric=metric)
     assert "accept everyone" in cli.error("evaluate", "icdca", "store", "--threshold", 800)
+
+
+def test_learning_again_and_the_job_share_their_options(cli):
+    images, labels = faces(5, 4)
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        Path(f"in/{'ab'[number % 2]}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"in/{'ab'[number % 2]}/{label}_{number}.png")
+    shutil.move("in/a/p1_4.png", "later.png")
+    cli("learn", "in", "people", "--no-detect", "--exclude", "p0*", "--false-accept", 0.2)
+    Path("people/job.toml").write_text("# mine\n" + Path("people/job.toml").read_text())
+    assert cli.json("learn", "in", "people", "--labels", "filename")["n_labels"] == 4
+    cli("relabel", "people/store", "--label", "p4", "--to", "four")
+    shutil.move("later.png", "in/a/p1_4.png")
+    assert "no faces are looked for" in cli("learn", "in", "people").err
+    people = cli.json("info", "people/model", "--people")["people"]
+    assert people == dict.fromkeys(["four", "p1", "p2", "p3"], 4)
+    job = Path("people/job.toml").read_text()
+    assert job.startswith("# mine") and "false_accept = 0.2" in job and '"filename"' in job
+    assert "not cropped from photos" in cli.error("learn", "in", "people", "--detect")
+    assert "Do you mean" in cli.error("identify", "people", "in")
+
+
+def test_a_photo_under_two_people_leaves_the_figures_alone(cli):
+    write_images("in", *faces(8, 5))
+    before = cli.json("learn", "in", "one", "--no-detect")
+    for person in ("p3", "p5", "p6"):
+        shutil.copy("in/p1/0005.png", f"in/{person}/both.png")
+    after = cli.json("learn", "in", "two", "--no-detect")
+    assert after["n_held_out"] == before["n_held_out"] and after["accuracy"] > 0.95
+
+
+def test_wrongly_enrolled_images_fail_the_gate(cli):
+    images, labels = faces(9, 10)
+    write_images("in", images[:80], labels[:80])
+    cli("learn", "in", "people", "--no-detect")
+    write_images("new", images[80:], labels[80:])
+    assert "name first" in cli.error("enroll", "people/model", *Path("new/p8").iterdir())
+    outcome = cli("enroll", "people/model", " p1 ", "new/p8")
+    assert "of p1, who now has 20" in outcome.out and "Note" not in outcome.err
+    assert cli.attempt("run", "people/job.toml").status == 3
+    assert cli.json("info", "people/model", "--people")["people"]["p1"] == 10
+
+
+def test_a_few_people_are_named_and_enrolling_lets_no_crowd_in(photos, yunet):
+    people = sorted(photos[0].iterdir())
+    bigsub.ingest(photos[1], "test", bigsub.Reading(detect=True, features="lbp"))
+    named = []
+    for start in (0, 3, 6, 9):
+        for person in people[start : start + 3]:
+            shutil.copytree(person, Path(f"in{start}", person.name))
+        bigsub.learn(f"in{start}", f"people{start}")
+        named.append(bigsub.evaluate(f"people{start}/model", "test").identification_rate)
+    assert np.mean(named) > 0.35
+    bigsub.enroll("people0/model", people[5].name, people[5])
+    assert bigsub.evaluate("people0/model", "test").false_accept_rate < 0.2

@@ -1,6 +1,5 @@
 """Descriptors in the place of pixels."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -181,7 +180,10 @@ def test_a_changed_network_or_setting_is_an_error(cli):
     cli("fit", "store", "model", "-k", 3)
     same = "ingest", "in", "store", "--features", "net.onnx"
     assert "--input-range" in cli.error(*same, "--input-range", "0:1")
-    shutil.copy("net.onnx", "old.onnx")
+    onnx.save(onnx.load("net.onnx"), "parted.onnx", save_as_external_data=True, size_threshold=0)
+    assert "single file" in cli.error("ingest", "in", "new", "--features", "parted.onnx")
+    np.save("wide.npy", np.random.default_rng(0).random((5, 128)))
+    assert "rows of 24 features" in cli.error("identify", "model", "wide.npy")
     write_network("net.onnx", (4, 1, 32, 48), seed=1)
     assert "has changed" in cli.error(*same)
     assert "has changed" in cli.error("identify", "model", "in")

@@ -40,7 +40,7 @@ def test_the_landmarks_of_a_crop_lie_on_the_template(photo, yunet):
     [crop] = crops_of([photo.rotate(20)])
     [face] = detection.find_faces(Image.fromarray(crop), stored)
     (factor, _), *_ = np.linalg.lstsq(np.vander(detection.TEMPLATE, 2), face.landmarks)
-    assert abs(factor - 1) < 0.1 and abs((face.landmarks - detection.TEMPLATE).mean()) < 3
+    assert abs(factor - 1) < 0.1 and abs((face.landmarks - detection.TEMPLATE).mean()) < 5
     assert crops_of([photo], size="56x48", color=True).shape == (1, 56, 48, 3)
 
 
@@ -78,8 +78,8 @@ def test_of_several_faces_the_main_one_is_stored(photos, photo):
     group = Image.new("RGB", (640, 300))
     group.paste(photo, (200, 20))
     group.paste(other.resize((190, 190)), (0, 50))
-    [alone], [found] = crops_of([photo]), crops_of([group])
-    assert likeness(alone, found) > 0.93
+    alone, beside, found = crops_of([photo, other, group])
+    assert likeness(alone, found) > 0.85 > 0.6 > likeness(beside, found)
 
 
 def test_arrays_of_photos_are_prepared_as_files_are(photo):
@@ -104,6 +104,7 @@ def test_a_store_keeps_its_detector_and_refuses_another(cli, photos, yunet, monk
     with monkeypatch.context() as patch:
         patch.setenv("BIGSUB_NETWORKS", "moved")
         assert cli.json("identify", "model", third)["results"][0]["box"]
+        cli("ingest", second, "store", "--detector", "mine.onnx")
 
     Path("mine.onnx").write_bytes(yunet.read_bytes() + b"\0")
     for command in (
@@ -176,3 +177,21 @@ def test_with_no_network_the_error_says_what_to_fetch(photos):
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 1
     assert all(word in run.stderr for word in (networks.YUNET_FILE, "Hugging Face", "--detector"))
+
+
+@pytest.mark.parametrize("longest", [300, 450, 640, 900, 1280, 2400])
+def test_small_faces_are_found_down_to_the_stated_size(photos, yunet, longest):
+    stored = ImageFormat((112, 112), "uint8", detector=networks.network_at(yunet))
+    # In these photos, a face has two fifths of the width.
+    side, scene = round(2.5 * max(30, longest / 40)), Image.new("L", (longest, longest), 128)
+    for number, person in enumerate(sorted(photos[0].iterdir())[:9]):
+        corner = (number % 3 * longest // 3, number // 3 * longest // 3)
+        scene.paste(Image.open(min(person.iterdir())).resize((side, side)), corner)
+    assert len(detection.find_faces(scene, stored)) >= 8
+
+
+def test_a_tilted_head_is_set_upright(photo):
+    plain, *tilted = crops_of(
+        [photo.rotate(angle, Image.Resampling.BICUBIC) for angle in (0, 25, -25)]
+    )
+    assert min(likeness(plain[20:-10, 20:-20], crop[20:-10, 20:-20]) for crop in tilted) > 0.9

@@ -51,6 +51,15 @@ def test_the_accuracies_are_those_of_separate_runs(real):
     assert [one.accuracy - one.difference for one in result.results] == pytest.approx([best] * 21)
 
 
+def test_a_fit_with_its_own_spare_is_not_shared(cli):
+    store_of("store", *faces(6, 6))
+    methods = "--method", "pca:spare=0,whiten=no", "--method", "kpca:gamma=.00001"
+    grid = "-k", 2, "-k", 4, "--per-label", 3, "--repeats", 1
+    assert cli.json("compare", "store", *methods, *grid)["n_fits"] == 3
+    cli("compare", "store", "--method", "fisher", *grid[4:], "-k", 50, "--plot", "one.svg")
+    assert ">fisher, k = 5<" in Path("one.svg").read_text()
+
+
 @given(st.integers(0, 1000), st.integers(2, 5), st.integers(1, 4))
 def test_copies_stay_together_and_people_are_dealt_evenly(seed, folds, per_label):
     rng = np.random.default_rng(seed)
@@ -135,6 +144,9 @@ def test_a_cluster_gives_the_same(monkeypatch, is_large):
         ("--folds 2 --method pca:kernel=poly", "does not apply"),
         ("--folds 2 --method kpca:kernal=poly", "Do you mean kernel"),
         ("--folds 2 --method pca:k=3 -k 4", "its own n_components"),
+        ("--folds 2 --method pca:method=kpca", "after the colon"),
+        ("--folds 2 --width 8cm", "those of a --plot"),
+        ("--folds 2 --plot r.png --width 99in", "12,000 pixels"),
         ("--folds 2 -k 0", "from 1"),
         ("--folds 2 --plot r.gif", "must end in"),
     ],

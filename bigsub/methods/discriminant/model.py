@@ -35,7 +35,9 @@ class Discriminants(Linear):
 
     def scree(self) -> Scree:
         ratio = {"Trace ratio": f"{self.trace_ratio:.4g}"}
-        return Scree("between-to-within scatter ratio", self.separations.clip(1e-6), ratio)
+        # Any further components separate nothing.
+        telling = self.separations[: len(self.centres) - 1]
+        return Scree("between-to-within scatter ratio", telling.clip(1e-6), ratio)
 
     def truncated(self, k: int) -> Self:
         fewer = super().truncated(k)

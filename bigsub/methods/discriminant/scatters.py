@@ -29,6 +29,8 @@ from bigsub.storage.text import UNLABELLED
 CANNOT_SHARE = 0.5
 #: ... but one of them no more than this many average sets.
 MOST_CANNOT_WEIGHT = 4
+#: A hundred such features have a fifth of the whitened length of what lies outside.
+OUTSIDE_WEIGHT = 0.02
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,16 @@ def discriminants(
     problem = found.between, within, len(found.centres), len(present)
     whitens = settings.whitens(is_table=found.is_table, has_links=state.supervision.has_links)
     rows, ratio = settings.solve_whitened(*problem) if whitens else settings.solve(*problem, start)
+    looks_outside = bool(fit.data.format.descriptor and whitens and found.shift)
+    rows = rows[: len(found.centres) - 1] if looks_outside else rows
     ratios = separations(rows, found.between, within)
     components = found.span.expand(rows) / found.units
     if (lacking := min(settings.count(len(found.centres)), state.width) - len(rows)) > 0:
         # Data of low rank still gives as many features as were asked for. These are always 0.
         rows, components = (np.pad(some, ((0, lacking), (0, 0))) for some in (rows, components))
         ratios = np.pad(ratios, (0, lacking))
+        if looks_outside:
+            components[-lacking:] = _outside(found, lacking, len(present))
     signs = largest_entry_signs(components)[:, None]
 
     # A set goes by the first of its rows, and by the first of its labels.
@@ -86,6 +92,17 @@ def discriminants(
         scale=None if (found.units == 1).all() else found.units,
         prefers_angles=settings.units == "auto" and not found.is_table,
     )
+
+
+def _outside(found: Scatters, count: int, n_rows: int) -> np.ndarray:
+    """Random directions in which no training face varies.
+
+    A few people span so little that a stranger's shadow in it can point anywhere. These features
+    measure how much of a face lies outside, which the cosine then counts against it.
+    """
+    rows = np.random.default_rng(0).standard_normal((count, len(found.mean)))
+    rows -= found.span.expand(found.span.project(rows))
+    return rows * (OUTSIDE_WEIGHT * np.sqrt(n_rows / found.shift) / found.units)
 
 
 def scatters(settings: IcdcaSettings, state: SetState, fit: FitContext) -> Scatters:
@@ -156,7 +173,8 @@ def _units(
     """Those in which the problem is solved. `within` is in the state's own."""
     scatter = within.column_scatter * state.column_units**2
     if not is_table:
-        return np.ones(state.width) if settings.units == "shared" else pixel_units(scatter)
+        is_shared = settings.units == "shared"
+        return np.ones(state.width) if is_shared else pixel_units(scatter, len(within.basis))
     weighted, weight = replace(means, scale=np.sqrt(state.weights)), state.weights.sum()
     between = sum(np.square(slab).sum(axis=0) for slab in weighted.slabs())
     return own_units(scatter / weight, between / weight, means.origin**2)

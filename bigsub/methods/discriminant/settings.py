@@ -66,7 +66,7 @@ class IcdcaSettings:
         last = float(values[-1]) if within.dropped and len(within.basis) >= keep else 0.0
         if not self.whitens(is_table=is_table, has_links=has_links) or not len(values):
             return last
-        middle = float(values[min(within.count // 2, len(values) - 1)])
+        middle = float(values[min((within.count if last else len(values)) // 2, len(values) - 1)])
         return (last if is_table else middle) * float(np.clip(np.cbrt(n_sets / 100), 0.5, 3))
 
     def solve(

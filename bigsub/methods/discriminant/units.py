@@ -11,7 +11,7 @@ BAND = 8
 #: Rows are pictures if they are longer than this, and this share of columns is so like the next.
 MOST_TABLE_COLUMNS, LEAST_SMOOTH, LEAST_CORRELATION = 256, 0.4, 0.6
 #: A pixel is compared with so many columns on either side.
-NEAR = 4
+NEAR, LEAST_FREEDOM = 4, 8
 #: A column's unit is its spread within sets, but at least this share of its whole variance.
 LEAST_WITHIN_SHARE = 1e-6
 
@@ -51,8 +51,11 @@ def are_pictures(rows: np.ndarray, column_scatter: np.ndarray) -> bool:
     )
 
 
-def pixel_units(within: np.ndarray) -> np.ndarray:
-    """1, except for a column that is far too loud for a pixel, or too quiet for its place."""
+def pixel_units(within: np.ndarray, freedom: int) -> np.ndarray:
+    """1, except for a column that is far too loud for a pixel, or too quiet for its place.
+
+    `freedom` counts the differences from which the scatter comes. In a few, any pixel can be still.
+    """
     spreads = np.sqrt(within)
     if not (usual := float(np.quantile(spreads, 0.9))):
         return np.ones(len(within))
@@ -60,7 +63,7 @@ def pixel_units(within: np.ndarray) -> np.ndarray:
         np.pad(spreads, NEAR, "reflect"), 2 * NEAR + 1
     )
     near = np.median(windows, axis=1)
-    is_quiet = (spreads > 1e-13 * near) & (BAND * spreads < near)
+    is_quiet = (spreads > 1e-13 * near) & (BAND * spreads < near) & (freedom >= LEAST_FREEDOM)
     return np.where(
         spreads > BAND * usual, spreads / usual, np.where(is_quiet, spreads / near.clip(1e-300), 1)
     )
