@@ -46,7 +46,7 @@ class reading:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if not isinstance(error, Exception) or isinstance(error, BigsubError | MemoryError):
             return
-        if getattr(error, "errno", None) not in (errno.EIO, errno.ESTALE):
+        if getattr(error, "errno", None) not in (errno.EIO, errno.ESTALE, errno.EMFILE):
             cause = str(error).rstrip(".") or type(error).__name__
             message = f"{self.where} cannot be read: {cause}. Is it damaged or cut short?"
             raise InputError(message) from error

@@ -1,6 +1,7 @@
-"""The cores and the memory that this process may use."""
+"""The cores, the memory and the open files that this process may use."""
 
 import os
+import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -24,6 +25,14 @@ def memory() -> int:
 
     limits = [psutil.virtual_memory().total, *_cgroup_limits(), _slurm_limit()]
     return min(filter(None, limits))
+
+
+def allow_open_files() -> None:
+    """Raise the limit as far as a process may. It usually starts at 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS calls it unlimited, and then refuses that.
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _cgroup_limits() -> Iterator[int]:

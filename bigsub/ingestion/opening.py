@@ -15,6 +15,7 @@ from bigsub.data.arrays.shards import label_files, matching, with_labels_beside
 from bigsub.data.labels import Labelling
 from bigsub.data.sheets import Sheet, read_sheet
 from bigsub.errors import InputError, NoImagesError
+from bigsub.execution.machine import allow_open_files
 from bigsub.ingestion.array_rows import ArrayRows
 from bigsub.ingestion.containers import Container, open_container
 from bigsub.ingestion.image_files import ImageFiles
@@ -68,6 +69,8 @@ def open_sources(
 ) -> Sources:
     """With `settle`, they are a job's: a file must have been still for so many seconds."""
     opening = _Opening(reading, resources, settle)
+    # Every archive stays open, so that it is still the same file when its images are read.
+    allow_open_files()
     for location in (name for name in locations if not matching(place(name))):
         raise InputError(f"There is no {location}. Check the path.")
     paths = [_in_full(path) for location in locations for path in matching(place(location))]

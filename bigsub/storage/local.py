@@ -16,6 +16,9 @@ from bigsub.storage.access import PRIVATE, Access, make_folder, sync, write_file
 from bigsub.storage.ids import new_id
 from bigsub.storage.place import Place
 
+#: A small file in an archive then mostly comes with its neighbours, in one system call.
+BUFFER_BYTES = 1 << 16
+
 
 @dataclass(frozen=True)
 class Local(Place):
@@ -79,7 +82,7 @@ class Local(Place):
         return str(sorted((s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, files)))
 
     def open(self) -> BinaryIO:
-        return self.path.open("rb")
+        return self.path.open("rb", BUFFER_BYTES)
 
     def read(self) -> bytes:
         return self.path.read_bytes()

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import resource
 import struct
 from pathlib import Path
 
@@ -50,6 +51,21 @@ def test_hugging_face_parquet(cli, small_steps, has_paths):
     assert cli.json("ingest", "set/*.parquet", "store")["added"] == 0
     cli("ingest", "set", "ages", "--labels", "age")
     assert_stored(labels=range(30), store="ages")
+
+
+def test_more_shards_than_the_usual_limit_on_open_files():
+    Path("set").mkdir()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    few = len(list(Path("/proc/self/fd").iterdir())) + 20
+    for row, image in enumerate(IMAGES):
+        cells = [{"bytes": png(image), "path": f"{row}.png"}]
+        pq.write_table(pa.table({"image": cells, "label": [LABELS[row]]}), f"set/{row}.parquet")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (few, hard))
+    try:
+        bigsub.ingest("set", "store")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert_stored()
 
 
 def record(payload):

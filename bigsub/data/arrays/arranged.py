@@ -21,6 +21,8 @@ class Arrangement:
     fill_missing: bool = field(default=False, repr=False)
     #: Where there is no `axis` to settle a doubt, the first axis counts the images.
     is_in_place: bool = field(default=False, repr=False)
+    #: Whether to read the first rows, to see which value is white.
+    finds_scale: bool = field(default=True, repr=False)
 
     @property
     def key(self) -> str:

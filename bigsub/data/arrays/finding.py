@@ -73,7 +73,7 @@ def shaped(
 ) -> tuple[ArrayData, list[str]]:
     """As (n, d), (n, h, w) or (n, h, w, 3)."""
     shape, remarks, values = given.shape, [], math.prod(array.shape[1:])
-    white = ArrayData.of(array).with_scale().format.white
+    white = ArrayData.of(array).with_scale().format.white if given.finds_scale else None
     side = math.isqrt(values)
     if not shape and is_matlab and array.shape[1:] == (side**2,) and side >= LEAST_SIDE:
         shape = side, side

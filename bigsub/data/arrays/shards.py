@@ -90,7 +90,8 @@ def open_shards(
 ) -> ArrayData:
     if not given.fill_missing and not re.search(r"[?[]", str(path)):
         _check_none_missing(files)
-    parts = [open_array_file(file, given, labelling)[0] for file in files]
+    later = replace(given, finds_scale=False)
+    parts = [open_array_file(f, later if at else given, labelling)[0] for at, f in enumerate(files)]
     for file, part in zip(files, parts, strict=True):
         if (part.format.shape, part.format.headings) != (
             parts[0].format.shape,
