@@ -16,7 +16,7 @@ from bigsub import Reading
 from pipelines import icdca_paper, recognition, svdu_paper
 from pipelines.experiments import constrained, kernel, linear, output
 from pipelines.experiments.data import read
-from pipelines.experiments.incremental_lda import GsvdLda, SpanningSetLda
+from pipelines.experiments.incremental_lda import GsvdLda, SequentialLda, SpanningSetLda
 from pipelines.experiments.shrunk_lda import shrunk_lda
 from tests.support.data import classes, decaying
 
@@ -123,6 +123,16 @@ def test_with_a_cut_they_stay_near_lda_in_the_principal_components(kind):
         model.partial_fit(rows[some], labels[some])
     expected = pdist(batch @ generalised_svd_lda(batch, labels, 5).T)
     assert np.corrcoef(pdist(model.transform(rows)), expected)[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("step", [1, 7])
+def test_sequential_lda_is_batch_lda(step):
+    rows, labels = classes(200, 12, 6)
+    model, batch = SequentialLda(3, np.eye(12)), LinearDiscriminantAnalysis(n_components=3)
+    for some in np.split(np.arange(200), range(30, 200, step)):
+        model.partial_fit(rows[some], labels[some])
+    found, expected = pdist(model.transform(rows)), pdist(batch.fit_transform(rows, labels))
+    assert_allclose(found / found.mean(), expected / expected.mean(), atol=1e-6)
 
 
 @pytest.mark.parametrize("d", [8, 150])
