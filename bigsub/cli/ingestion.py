@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 @options.selecting
 @options.skip_bad
 @options.fill_missing
+@flag("--keep-gaps", help="Store rows with NaN or empty cells, for --missing impute.")
 @options.readmit
 @options.compute
 @options.json

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigsub.data.arrays.array_data import is_within
-from bigsub.data.dataset import Dataset
+from bigsub.data.dataset import Dataset, is_finite
 from bigsub.data.views import View
 from bigsub.errors import InputError, TooNarrowError
 from bigsub.storage.image_format import ImageFormat
@@ -41,7 +41,7 @@ def check_comparable(given: ImageFormat, wanted: ImageFormat, title: str, exampl
             "pictures, ingest them with `shape`. If not, give both the same type."
         )
     unknown_target = given.dtype == "uint8" and wanted.white is None and len(wanted.shape) > 1
-    if unknown_target or (_needs_redrawing(given, wanted) and given.white is None):
+    if unknown_target or (needs_redrawing(given, wanted) and given.white is None):
         raise _scale_error(title, example)
 
 
@@ -85,7 +85,7 @@ def conform(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.nda
     """Flat rows with the size, the preprocessing and the scale of `wanted`."""
     if _reorders(given, wanted):
         return rows[:, [given.headings.index(heading) for heading in wanted.headings]]
-    if _needs_redrawing(given, wanted):
+    if needs_redrawing(given, wanted):
         return _redrawn(rows, given, wanted)
     if not _rescales(given, wanted):
         return rows
@@ -101,13 +101,13 @@ def in_type(rows: np.ndarray, stored: ImageFormat, title: str) -> np.ndarray:
     dtype, is_picture = np.dtype(stored.dtype), bool(stored.white) and len(stored.shape) > 1
     if rows.dtype == dtype:
         return rows
-    if is_picture and dtype.kind != "f":
+    if is_picture and dtype.kind != "f" and is_finite(rows):
         _check_range(rows, stored)
         return np.rint(rows).clip(0, stored.white).astype(dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         converted = rows.astype(dtype)
     wider = np.result_type(dtype, np.float32 if is_picture else rows.dtype)
-    if wider != dtype and (converted != rows).any():
+    if wider != dtype and not np.array_equal(converted, rows, equal_nan=True):
         raise TooNarrowError(f"The values of {title} do not fit in {dtype}", wider.name)
     return converted
 
@@ -121,7 +121,7 @@ def as_greys(rows: np.ndarray, given: ImageFormat) -> np.ndarray:
 
 def conformed(data: Dataset, wanted: ImageFormat, title: str, example: str) -> Dataset:
     check_comparable(data.format, wanted, title, example)
-    if any(differs(data.format, wanted) for differs in (_needs_redrawing, _rescales, _reorders)):
+    if any(differs(data.format, wanted) for differs in (needs_redrawing, _rescales, _reorders)):
         return _Conformed(data, wanted, data.ids)
     return data
 
@@ -142,7 +142,7 @@ def _same_shape(given: ImageFormat, wanted: ImageFormat) -> bool:
     return given.n_features == wanted.n_features if flat else given.shape == wanted.shape
 
 
-def _needs_redrawing(given: ImageFormat, wanted: ImageFormat) -> bool:
+def needs_redrawing(given: ImageFormat, wanted: ImageFormat) -> bool:
     return not _same_shape(given, wanted) or (wanted.equalize and not given.equalize)
 
 
@@ -158,7 +158,7 @@ def _rescales(given: ImageFormat, wanted: ImageFormat) -> bool:
 
 def _check_range(rows: np.ndarray, scale: ImageFormat) -> None:
     """The scale was judged by the first rows alone."""
-    low, high = float(rows.min(initial=0)), float(rows.max(initial=0))
+    low, high = (float(end.reduce(rows, None, initial=0)) for end in (np.fmin, np.fmax))
     if scale.white and not is_within(low, high, scale.white):
         raise InputError(
             f"Some images have values from {low:g} to {high:g}, where others run from 0 to "

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigsub.data.arrays.array_data import ArrayData
-from bigsub.data.conform import as_greys, check_storable, conform, in_type
+from bigsub.data.conform import as_greys, check_storable, conform, in_type, needs_redrawing
 from bigsub.errors import InputError
 from bigsub.ingestion.describing import no_thumbnails
 from bigsub.ingestion.image_files import FileParcel
-from bigsub.ingestion.source import Loaded, Offer
+from bigsub.ingestion.source import Admission, Loaded, Offer
 from bigsub.storage.ids import IdSet
 from bigsub.storage.image_format import ImageFormat, pixel_digests
 from bigsub.storage.place import Place
@@ -75,34 +75,38 @@ class RowParcel:
     #: What is known to be wrong with some rows, by id.
     problems: dict[int, str]
 
-    def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
-        given = self.data.format
+    def load(self, admission: Admission) -> Loaded:
+        given, stored = self.data.format, admission.stored
         are_photos = len(given.shape) > 1 and bool(stored.descriptor or stored.detector)
         try:
             if not are_photos:
-                check_storable(given, stored, self.data.title, example)
+                check_storable(given, stored, self.data.title, admission.example)
             elif given.white is None:
                 raise InputError(
                     f"The values of {self.data.title} run neither from 0 to 255 nor from 0 to 1, "
                     "so they are no pictures. Scale them to one of those ranges."
                 )
         except InputError as error:
-            if is_new or not skip_bad:
+            if admission.is_new or not admission.skip_bad:
                 raise
             problem = ValueError(str(error).partition(". ")[0])
             refused = FileParcel([(name, problem) for name in self.data.names()], None)
-            return refused.load(stored, example, skip_bad=skip_bad, is_new=is_new)
+            return refused.load(admission)
         slabs = self.data.select(self.data.ids - self.data.holes).slabs()
         rows = np.concatenate([np.empty((0, given.n_features), given.dtype), *slabs])
         finite = ~np.isin(self.data.ids.array(), (self.data.ids & self.data.holes).array())
-        finite[finite.copy()] = sound = np.isfinite(rows).all(axis=1)
+        sound = np.isfinite(rows).all(axis=1)
+        if admission.keep_gaps and not (are_photos or needs_redrawing(given, stored)):
+            is_known = np.isin((self.data.ids - self.data.holes).array(), list(self.problems))
+            sound = ~(is_known | np.isinf(rows).any(axis=1) | np.isnan(rows).all(axis=1))
+        finite[finite.copy()] = sound
         wrong = zip(self.data.names()[~finite], self.data.ids.array()[~finite], strict=True)
         bad = [(name, self.problems.get(row, "it contains NaN or infinity")) for name, row in wrong]
         rows, kept = rows[sound] if bad else rows, np.flatnonzero(finite)
         if are_photos:
             photos = as_greys(rows, given).reshape(-1, *given.shape)
             parcel = FileParcel(list(zip(self.data.names()[finite], photos, strict=True)), None)
-            loaded = parcel.load(stored, example, skip_bad=skip_bad, is_new=is_new)
+            loaded = parcel.load(admission)
             return replace(loaded, kept=kept[loaded.kept], bad=bad + loaded.bad)
         hashes = [hashlib.sha256(row.data).digest() for row in rows]
         pixels = in_type(conform(rows, given, stored), stored, self.data.title)

@@ -18,7 +18,7 @@ from bigsub.ingestion.intake import Consignment, Intake
 from bigsub.ingestion.opening import Sources
 from bigsub.ingestion.preparation import continued_format, new_format
 from bigsub.ingestion.reading import Reading
-from bigsub.ingestion.source import Offer, Source
+from bigsub.ingestion.source import Admission, Offer, Source
 from bigsub.messages import Progress, counted, note
 from bigsub.storage.erased import Tombstones
 from bigsub.storage.groups import checksum
@@ -214,7 +214,8 @@ class Attempt:
     def _load(self, unread: Iterable[_Unread], runner: Runner) -> Iterator[None]:
         appender, skip_bad = self.appender, self.reading.skip_bad
         store = appender.folder, appender.salt, Tombstones(appender.tombstones.contents)
-        task = Intake(*store, self.format, self.example, skip_bad, not appender.has_images)
+        is_new, keep_gaps = not appender.has_images, self.reading.keep_gaps
+        task = Intake(*store, Admission(self.format, self.example, is_new, skip_bad, keep_gaps))
         needs = Needs(16 * PARCEL_BYTES, 8 * PARCEL_BYTES)
         for delivery in runner.map("ingest", task, map(self._consigned, unread), needs):
             if delivery.bad and not skip_bad:

@@ -21,7 +21,7 @@ from bigsub.ingestion.describing import describe, no_thumbnails, thumbnail
 from bigsub.ingestion.detection import main_face
 from bigsub.ingestion.image_labels import labels_beside, labels_of_files
 from bigsub.ingestion.selection import Listing
-from bigsub.ingestion.source import Loaded, Offer
+from bigsub.ingestion.source import Admission, Loaded, Offer
 from bigsub.messages import counted
 from bigsub.storage.image_format import ImageFormat, pixel_digests
 from bigsub.storage.place import Place
@@ -120,7 +120,8 @@ class FileParcel:
     #: Each file's eyes and mouth, if they are to be aligned.
     positions: np.ndarray | None
 
-    def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
+    def load(self, admission: Admission) -> Loaded:
+        stored, example, is_new = admission.stored, admission.example, admission.is_new
         picture, count = stored.picture, len(self.files)
         rows, small = np.empty((count, *stored.shape), stored.dtype), no_thumbnails(count, stored)
         kept: list[int] = []
@@ -148,7 +149,7 @@ class FileParcel:
             except BadImageError as error:
                 bad.append((name, str(error)))
                 continue
-            if pixels.shape != picture.shape and skip_bad and not is_new:
+            if pixels.shape != picture.shape and admission.skip_bad and not is_new:
                 bad.append((name, f"it is {image.height}x{image.width} pixels, not {picture.size}"))
                 continue
             if pixels.shape != picture.shape:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bigsub.ingestion.source import Parcel
+from bigsub.ingestion.source import Admission, Parcel
 from bigsub.storage.erased import Tombstones
-from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.parts import HASH, Batch, image_key, no_pixels, write_part
 from bigsub.storage.permit import Permit
 from bigsub.storage.place import Place
@@ -39,16 +38,10 @@ class Intake:
     folder: Place
     salt: str
     barred: Tombstones
-    #: As `Parcel.load` takes them.
-
-    stored: ImageFormat
-    example: str
-    skip_bad: bool
-    is_new: bool
+    admission: Admission
 
     def __call__(self, sent: Consignment) -> Delivery:
-        options = {"skip_bad": self.skip_bad, "is_new": self.is_new}
-        loaded = sent.parcel.load(self.stored, self.example, **options)
+        loaded = sent.parcel.load(self.admission)
         labels, names, stamps = (one[loaded.kept] for one in (sent.labels, sent.names, sent.stamps))
         pairs = zip(names, loaded.content_hashes, strict=True)
         keys = np.array([image_key(self.salt, *pair) for pair in pairs], HASH)

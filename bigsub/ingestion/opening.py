@@ -201,7 +201,9 @@ class _Opening:
             self.kinds.add("file of labels" if is_own else "image file")
             own = Labelling(str(path), column=self.labelling.column)
             return self._add_files(path, listed, own if is_own else self.labelling)
-        table = read_table(sheet, self.labelling, several(reading.drop))
+        table = read_table(
+            sheet, self.labelling, several(reading.drop), keep_gaps=reading.keep_gaps
+        )
         if table.problems and not reading.skip_bad:
             raise incomplete(path, table.problems)
         arrangement, side = reading.arrangement, math.isqrt(width := table.values.shape[1])

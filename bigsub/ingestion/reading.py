@@ -64,6 +64,9 @@ class Reading:
         Whether to accept images that `forget` has erased from the store.
     fill_missing : bool, default=False
         Whether to read absent Zarr or HDF5 chunks as blank. Otherwise they are an error.
+    keep_gaps : bool, default=False
+        Whether to store rows with NaN, masked values or empty cells, for PCA with
+        ``missing="impute"``. Otherwise they count as unreadable.
     detect : bool, default=False
         Whether to find the main face in each photo, and align it. The result is 112x112 unless you
         give `size`. It needs the photos extra.
@@ -114,6 +117,7 @@ class Reading:
     features: Any = None
     channels: str | None = None
     input_range: str | None = None
+    keep_gaps: bool = False
 
     def __post_init__(self) -> None:
         check_choice("order", self.order or "row", ("row", "column"))

@@ -34,14 +34,23 @@ class Loaded:
     bad: list[tuple[str, str]]
 
 
+@dataclass(frozen=True)
+class Admission:
+    """What the store takes."""
+
+    stored: ImageFormat
+    #: Names an image that has the stored size, for the error if one has not.
+    example: str
+    #: While the store is new, that image may be the misfit, and the format may yet change.
+    is_new: bool
+    skip_bad: bool
+    keep_gaps: bool
+
+
 class Parcel(Protocol):
     """Items on their way to a worker."""
 
-    def load(self, stored: ImageFormat, example: str, *, skip_bad: bool, is_new: bool) -> Loaded:
-        """`example` names an image that has the stored size, for the error if one has not.
-
-        While the store `is_new`, that image may be the misfit, and the format may yet change.
-        """
+    def load(self, admission: Admission) -> Loaded: ...
 
 
 class Source(Protocol):

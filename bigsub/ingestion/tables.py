@@ -63,7 +63,9 @@ class _Columns:
         return 2 * sum(map(is_number, cells)) < len(cells)
 
 
-def read_table(whole: Sheet, labelling: Labelling, drop: Sequence[str]) -> Table:
+def read_table(
+    whole: Sheet, labelling: Labelling, drop: Sequence[str], *, keep_gaps: bool
+) -> Table:
     if (packed := _packed_column(whole)) is not None:
         return _unpacked(whole, packed, labelling)
     columns = _below_header(whole)
@@ -96,9 +98,10 @@ def read_table(whole: Sheet, labelling: Labelling, drop: Sequence[str]) -> Table
 
     values, problems = read_numbers(sheet, kept), {}
     for row in np.flatnonzero(~np.isfinite(values).all(axis=1)).tolist():
-        column = kept[int(np.argmin(np.isfinite(values[row])))]
-        cell = repr(shown([text])) if (text := sheet.rows[row].cells[column]) else "nothing"
-        problems[row] = f"line {sheet.rows[row].line} has {cell} in {columns.called(column)}"
+        cells, lacking = sheet.rows[row].cells, np.compress(~np.isfinite(values[row]), kept)
+        for column in [c for c in lacking if not (keep_gaps and is_missing(cells[c]))][:1]:
+            cell = repr(shown([text])) if (text := cells[column]) else "nothing"
+            problems[row] = f"line {sheet.rows[row].line} has {cell} in {columns.called(column)}"
     first = values[:, 0]
     if len(first) > 20 and not (first % 1).any() and len(np.unique(first)) > 0.9 * len(first):
         remarks.append(
@@ -161,7 +164,7 @@ def incomplete(path: Place, problems: dict[int, str]) -> InputError:
     )
     return InputError(
         f"{path} has {counted(len(problems), 'row')} with a number missing: {'; '.join(listed)}. "
-        "Nothing was added. Fill them in, or give `skip_bad`."
+        "Nothing was added. Fill them in, or give `skip_bad`, or `keep_gaps` for empty cells."
     )
 
 

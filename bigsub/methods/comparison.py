@@ -40,7 +40,8 @@ def drift(
 ) -> Drift:
     increase = None
     if len(added) and len(usual):
-        on_added, on_usual = (float(old.errors(_sample(rows)).mean()) for rows in (added, usual))
+        samples = (_sample(old.filled(rows)) for rows in (added, usual))
+        on_added, on_usual = (float(old.errors(sample).mean()) for sample in samples)
         increase = on_added / on_usual - 1 if on_usual > 1e-9 * on_added else None
     return Drift(angles_between(old, new, training), increase)
 

@@ -1,13 +1,14 @@
 """What a finished model does: turn images into features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
 from bigsub.data.dataset import Dataset
+from bigsub.data.views import View
 from bigsub.errors import InputError
 from bigsub.linalg import fixed_point
 from bigsub.linalg.certificate import ErrorBound
@@ -111,6 +112,18 @@ class Projection(ABC):
     def apply(self, block: np.ndarray) -> np.ndarray:
         """The features of (rows, n_features) pixels."""
 
+    @property
+    def imputes(self) -> bool:
+        return False
+
+    def completed(self, block: Any) -> Any:
+        """If it imputes, with a value in the place of each NaN."""
+        return block
+
+    def filled(self, data: Dataset) -> Dataset:
+        """For whatever needs the rows themselves, and not their features."""
+        return _Filled(data, data.format, data.ids, self) if self.imputes else data
+
     def applier(self, data: Dataset) -> Callable[[np.ndarray], np.ndarray]:
         """The fastest `apply` for all of this data."""
         return self.apply
@@ -130,6 +143,14 @@ class Projection(ABC):
     @abstractmethod
     def summary(self) -> dict[str, Any]:
         """Figures for `fit` and `info` to print: "n_components", and any others."""
+
+
+@dataclass(frozen=True)
+class _Filled(View):
+    model: Projection
+
+    def slabs(self) -> Iterator[np.ndarray]:
+        return map(self.model.completed, self.inner.slabs())
 
 
 @dataclass(frozen=True)

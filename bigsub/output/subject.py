@@ -60,7 +60,7 @@ class Subject:
             return sections.components(*faces, model.variance_shares)
         rows = min(MOST_PICTURED_ROWS, max(MOST_PICTURED_VALUES // stored.n_features, 16))
         sample = self.training and self.training.sampled(rows)
-        if not sample or not (pictures := sample.pictures()):
+        if not sample or not (pictures := model.filled(sample).pictures()):
             raise NothingToShowError(
                 "The model's components are no images, and it has no training pictures to show "
                 "them by."
@@ -80,7 +80,8 @@ class Subject:
         if not (rebuilds and len(stored.shape) > 1 and count and (rows := rows or self.training)):
             raise NothingToShowError("Reconstructions need a PCA model of pixels, and its images.")
         assert isinstance(model, Linear)
-        return sections.reconstructions(model, rows.sampled(count).read(), stored, bool(self.test))
+        images = model.filled(rows.sampled(count)).read()
+        return sections.reconstructions(model, images, stored, bool(self.test))
 
     def scatter(self) -> Section:
         if not self.training:
@@ -143,7 +144,8 @@ class Subject:
             if len(worst) == (faces or LISTED_MISTAKES):
                 break
             pair = self.test.where(np.r_[probe]), self.training.where(nearest.rows[probe, :1])
-            pictures = [shown for row in pair if faces and (shown := row.pictures())]
+            filled = map(self.published.projection.filled, pair)
+            pictures = [shown for row in filled if faces and (shown := row.pictures())]
             if any(is_blank(one.read(), one.format) for one in pictures):
                 n_blank += 1
                 continue

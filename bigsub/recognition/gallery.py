@@ -21,7 +21,8 @@ from bigsub.data.opening import Opened
 from bigsub.data.store import Store, StoreRows, open_store
 from bigsub.errors import BigsubError, DamagedError, StorageError
 from bigsub.execution.runner import Runner
-from bigsub.methods.features import Features, project
+from bigsub.methods.features import project
+from bigsub.methods.projection import Projection
 from bigsub.methods.published import Published
 from bigsub.recognition.face_space import FaceSpace
 from bigsub.recognition.search import Points
@@ -89,18 +90,14 @@ def with_gallery(
     data = published.rows_of(opened)
     identity = checksum(f"{opened.identity()} {published.projection.needs}".encode())
     folder, key = published.folder, f"galleries/{published.version.projection}/{identity}"
-    # A store has the digests already, and making them again is slow.
-    digests = not isinstance(data, StoreRows)
-    projected = partial(
-        project, published.projection, data, runner, stage="gallery", digests=digests
-    )
+    write = partial(_write, published.projection, data, runner)
     with suppress(DamagedError, OSError, StorageError):
         if found := _find(folder, key):
             with suppress(DamagedError):
                 return use(found)
             (folder / key).delete()
-        return use(_keep(folder, key, data, projected(), opened.store))
-    return use(_write(Group(InMemory(Path("memory")), "gallery"), data, projected()))
+        return use(_keep(folder, key, data, write, opened.store))
+    return use(write(Group(InMemory(Path("memory")), "gallery")))
 
 
 def drop_galleries(folder: Place) -> None:
@@ -134,7 +131,10 @@ def _find(folder: Place, key: str) -> Gallery | None:
     return Gallery(Group(folder, f"{key}/{name if name.isalnum() else 'unknown'}"))
 
 
-def _write(group: Group, data: Dataset, projected: Iterator[Features]) -> Gallery:
+def _write(projection: Projection, data: Dataset, runner: Runner, group: Group) -> Gallery:
+    # A store has the digests already, and making them again is slow.
+    is_stored = isinstance(data, StoreRows)
+    projected = project(projection, data, runner, stage="gallery", digests=not is_stored)
     digests, first = [], next(projected)
 
     def features() -> Iterator[np.ndarray]:
@@ -154,14 +154,14 @@ def _write(group: Group, data: Dataset, projected: Iterator[Features]) -> Galler
     writer.add("people", people)
     writer.add("names", data.names())
     rows = min(FACE_SAMPLE_ROWS, max(FACE_SAMPLE_VALUES // data.format.n_features, 16))
-    for part, array in vars(FaceSpace.of(data.sampled(rows).read())).items():
+    for part, array in vars(FaceSpace.of(projection.filled(data.sampled(rows)).read())).items():
         writer.add(f"face_{part}", array)
     writer.finish()
     return Gallery(group)
 
 
 def _keep(
-    folder: Place, key: str, data: Dataset, projected: Iterator[Features], store: Store | None
+    folder: Place, key: str, data: Dataset, write: Callable[[Group], Gallery], store: Store | None
 ) -> Gallery:
     """Write it where `_find` looks, and evict the oldest. `store` is where `data` lies."""
     name = new_id()
@@ -171,7 +171,7 @@ def _keep(
         )
         record_dependent(store.rows.folder, "model", folder)
     try:
-        written = _write(Group(folder, f"{key}/{name}"), data, projected)
+        written = write(Group(folder, f"{key}/{name}"))
         if store is not None:
             store.check_not_erased(data.ids)
     except BaseException:

@@ -74,7 +74,7 @@ class Identifier:
         version = self.published.version
         threshold = self.searcher.matcher.threshold(threshold, version.threshold)
         stored = self.published.format
-        seen = (face for probe in probes for face in sightings(probe, stored))
+        seen = (face for probe in probes for face in sightings(probe, self.published))
         step, results = min(max(BLOCK_VALUES // stored.n_features, 1), BLOCK_ROWS), []
         while block := list(islice(seen, step)):
             rows = [face.row for face in block if face.row is not None]

@@ -73,7 +73,7 @@ def match(
     probes = [as_probes(image, published.format) for image in (one, other)]
     if any(len(some) != 1 for some in probes):
         raise InputError("Give two single images to compare, and no folder.")
-    rows = main_rows([*probes[0], *probes[1]], published.format)
+    rows = main_rows([*probes[0], *probes[1]], published)
     features = prepared(published.projection.apply(rows), matcher.metric)
     distance = float(distances(np.subtract(*features), matcher.metric))
     same = None if limit is None else distance <= limit

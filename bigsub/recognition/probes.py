@@ -23,6 +23,7 @@ from bigsub.ingestion.decoding import NoImageError, decode, is_named_as_image, p
 from bigsub.ingestion.describing import describe
 from bigsub.ingestion.image_files import MAX_FILE_BYTES
 from bigsub.messages import note
+from bigsub.methods.published import Published
 from bigsub.storage.image_format import ImageFormat
 from bigsub.storage.local import Local
 from bigsub.storage.locations import place
@@ -80,10 +81,12 @@ def each_image(given: Any, stored: ImageFormat) -> Iterator[Any]:
         yield item if is_ready else np.asarray(unmasked(item))
 
 
-def sightings(probe: Probe, stored: ImageFormat) -> Iterator[Sighting]:
+def sightings(probe: Probe, model: Published) -> Iterator[Sighting]:
     """The main face first."""
-    source = probe.source
+    source, stored = probe.source, model.format
     if isinstance(source, np.ndarray):
+        if source.dtype.kind == "f" and source.shape in (stored.shape, (stored.n_features,)):
+            source = model.projection.completed(source.reshape(1, -1)).reshape(source.shape)
         if source.dtype.kind not in "buif" or not is_finite(source):
             raise InputError(f"{probe.name} must hold finite numbers.")
         if not _is_picture(source, stored):
@@ -106,11 +109,11 @@ def sightings(probe: Probe, stored: ImageFormat) -> Iterator[Sighting]:
         raise InputError(f"{probe.name} cannot be read: {error}.") from None
 
 
-def main_rows(probes: list[Probe], stored: ImageFormat) -> np.ndarray:
+def main_rows(probes: list[Probe], model: Published) -> np.ndarray:
     """A row for the main face of each."""
     rows = []
     for probe in probes:
-        if (row := next(sightings(probe, stored)).row) is None:
+        if (row := next(sightings(probe, model)).row) is None:
             raise InputError(f"No face was found in {probe.name}.")
         rows.append(row)
     return np.stack(rows)

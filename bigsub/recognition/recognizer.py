@@ -180,10 +180,10 @@ class Recognizer:
         align : str or path-like, default=None
             A table of each image's eye and mouth positions, if the model's images were aligned.
         """
-        text, stored = one_label(label), self._current().published.format
-        if not (probes := as_probes(images, stored, align)):
+        text, model = one_label(label), self._current().published
+        if not (probes := as_probes(images, model.format, align)):
             raise InputError("Enrolling takes a label and at least one image.")
-        pixels, names = main_rows(probes, stored), [p.name for p in probes]
+        pixels, names = main_rows(probes, model), [p.name for p in probes]
         added = _Enrolled(pixels, np.full(len(probes), text, TEXT), np.array(names, TEXT))
         with self._lock:
             self._held = replace(self._held, identifier=_with(self._held.identifier, added))

@@ -80,7 +80,8 @@ def check_batch(
         learnt = published.gallery_data(None, enrolled=False)
         scores = score(published, batch, gate.matcher(published), runner, held=learnt)
         known, strangers = Agreement.of(scores.right[scores.scored]), scores.strangers
-    failures = partial(_label_failures, gate, known, *_among_new_people(batch, labels, strangers))
+    new = _among_new_people(published.projection.filled(batch), labels, strangers)
+    failures = partial(_label_failures, gate, known, *new)
     # The higher the accuracy, the more is asked. So what passes at 100% passes at any.
     return known, failures(1.0) and failures(usual())
 

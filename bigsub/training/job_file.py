@@ -86,7 +86,9 @@ def _job(given: dict[str, Any], path: Path) -> JobFile:
         given["sources"] = [given["sources"]]
     job = _table(given, JobFile, "the top of the file")
     check_count("keep_versions", job.keep_versions)
-    reading = _table({"skip_bad": True} | _keys(job.ingest, "ingest"), Reading, "[ingest]")
+    fit = _fit(_keys(job.fit, "fit"))
+    usual = {"skip_bad": True, "keep_gaps": fit.settings.get("missing") == "impute"}
+    reading = _table(usual | _keys(job.ingest, "ingest"), Reading, "[ingest]")
     is_file = reading.labels is not None and Path(beside(str(reading.labels))).is_file()
     labels = beside(str(reading.labels)) if is_file else reading.labels
     named = {"align", "detector", *["features"] * reading.has_network}
@@ -100,7 +102,6 @@ def _job(given: dict[str, Any], path: Path) -> JobFile:
     if job.cluster is not None:
         slurm = _table(_keys(job.cluster, "cluster"), Slurm, "[cluster]")
         compute["slurm"] = vars(replace(slurm, folder=beside(slurm.folder)))
-    fit = _fit(_keys(job.fit, "fit"))
     if isinstance(weights := fit.settings.get("weights"), str):
         fit.settings["weights"] = beside(weights)
     return replace(

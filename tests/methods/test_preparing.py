@@ -291,3 +291,57 @@ def test_forgetting_all_that_has_weight_empties_the_model(store):
     bigsub.fit("store", "m", n_components=3, weights="w.npy")
     bigsub.forget("store", label="0")
     assert Model("m").published is None
+
+
+def gappy_people(seed):
+    """Pictures of eight people, and the same with a fifth of their pixels missing."""
+    rng = np.random.default_rng(seed)
+    people, labels = np.random.default_rng(0).uniform(60, 190, (8, 12, 10)), np.arange(160) % 8
+    whole = (people[labels] + rng.normal(0, 9, (160, 12, 10))).astype(np.float32)
+    return whole, np.where(rng.random(whole.shape) < 0.2, np.nan, whole), labels
+
+
+def test_a_job_learns_from_rows_with_gaps_and_its_model_names_them(cli):
+    Path("in").mkdir()
+    (_, first, labels), (_, second, _), (whole, held, _) = map(gappy_people, (1, 2, 3))
+    np.savez("held.npz", images=held, labels=labels)
+    assert "NaN" in cli.error("ingest", "held.npz", "test")
+    cli("ingest", "held.npz", "test", "--keep-gaps")
+    Path("job.toml").write_text(
+        'sources = ["in"]\nstore = "s"\nmodel = "m"\ntest = "test"\nreport = "r.html"\n'
+        'settle_seconds = 0\n[fit]\nk = 7\nmissing = "impute"\n'
+    )
+    for night, (images, people) in enumerate([(first, labels), (second[:, ::-1], labels + 8)]):
+        np.savez(f"in/{night}.npz", images=images, labels=people)
+        result = cli.json("run", "job.toml")
+        assert (result["status"], result["added"], result["error"]) == ("published", 160, None)
+    assert result["accuracy"] > 0.95
+    assert result["drift"]["reconstruction_increase"] > 1
+    assert_array_equal(bigsub.open_store("s").images[:160], first)
+    expected = PCA(7).fit(
+        np.vstack([gappy_people(1)[0], gappy_people(2)[0][:, ::-1]]).reshape(320, -1)
+    )
+    assert_allclose(bigsub.load("m").explained_variance_, expected.explained_variance_, rtol=0.1)
+    for images in (whole, held):
+        named = [found.matches[0].label for found in bigsub.identify("m", images[:16])]
+        assert named == list(map(str, labels[:16]))
+    assert "contains NaN" in cli.error("fit", "s", "plain")
+    cli("forget", "job.toml", "--label", 3, "--yes")
+    assert bigsub.load("m").n_samples_seen_ == 300
+
+
+def test_gaps_widen_a_store_of_bytes():
+    whole, gappy, _ = gappy_people(1)
+    gappy[0], gappy[1, 0, 0] = np.nan, np.inf
+    bigsub.ingest(whole.astype(np.uint8), "s")
+    result = bigsub.ingest(gappy, "s", bigsub.Reading(keep_gaps=True, skip_bad=True))
+    assert len(result.bad) == 2
+    assert_array_equal(bigsub.open_store("s").images, np.r_[whole.astype(np.uint8), gappy[2:]])
+
+
+def test_empty_cells_are_gaps_and_other_text_is_not(cli):
+    rows = [f"{n}.5,{n % 3},{n % 5},a" for n in range(20)]
+    Path("t.csv").write_text("\n".join(["x,y,z,class", *rows, "1,?,,b", "2,NA,7o,b"]))
+    assert "'7o' in column z" in cli.error("ingest", "t.csv", "s", "--keep-gaps")
+    assert cli.json("ingest", "t.csv", "s", "--keep-gaps", "--skip-bad")["added"] == 21
+    assert_array_equal(bigsub.open_store("s").images[-1], [1, np.nan, np.nan])

@@ -75,8 +75,14 @@ class Eigenfaces(Linear):
         bound = self.bound.truncated(k)
         return replace(self, components=components, variances=variances, bound=bound, noise=noise)
 
+    @property
+    def imputes(self) -> bool:
+        return self.noise is not None
+
     def completed(self, block: Any) -> Any:
         """With its likeliest value in the place of each NaN."""
+        if not self.imputes:
+            return block
         if not isinstance(block, np.ndarray):
             return self.completed(block.toarray()) if np.isnan(block.data).any() else block
         if block.dtype.kind != "f" or not (gappy := (gaps := np.isnan(block)).any(axis=1)).any():
@@ -97,7 +103,7 @@ class Eigenfaces(Linear):
         return block
 
     def apply(self, block: np.ndarray) -> np.ndarray:
-        features = super().apply(self.completed(block) if self.noise is not None else block)
+        features = super().apply(self.completed(block))
         if self.whiten:
             features /= self._spreads()
         return features
