@@ -92,7 +92,8 @@ def enroll(
     if is_named_as_image(text) and place(text).is_file():
         raise InputError(f"{text} is an image. Give the person's name first, and then the images.")
     store = published.gallery_data(None).store
-    reading = Reading(align=align, skip_bad=skip_bad, readmit=readmit)
+    keep_gaps = published.projection.imputes
+    reading = Reading(align=align, skip_bad=skip_bad, readmit=readmit, keep_gaps=keep_gaps)
     assert store is not None
     given = list(each_image(images, published.format))
     are_paths = [isinstance(item, str | os.PathLike) for item in given]

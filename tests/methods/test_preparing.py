@@ -328,6 +328,7 @@ def test_a_job_learns_from_rows_with_gaps_and_its_model_names_them(cli):
     assert "contains NaN" in cli.error("fit", "s", "plain")
     cli("forget", "job.toml", "--label", 3, "--yes")
     assert bigsub.load("m").n_samples_seen_ == 300
+    assert bigsub.enroll("m", "new", held[:2, :, ::-1]).added == 2
 
 
 def test_gaps_widen_a_store_of_bytes():

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from distributed import LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper, numpy_helper
 from PIL import Image
@@ -13,6 +14,7 @@ from PIL import Image
 import bigsub
 from bigsub import Reading
 from bigsub.ingestion.lbp import lbp
+from tests.execution.test_cluster import LOOPBACK
 from tests.support import faults
 from tests.support.data import faces, write_images
 
@@ -151,6 +153,20 @@ def test_a_network_gives_what_it_does_by_hand_on_the_same_crop(cli, tinted, buil
     cli("ingest", "in", "store", "--detect", "--features", "net.onnx", *options)
     expected = by_hand("net.onnx", fed(tinted))
     assert_allclose(bigsub.open_store("store").images, expected, atol=1e-5 * np.max(expected))
+
+
+@pytest.mark.parametrize("features", ["lbp", "net.onnx"])
+def test_a_cluster_learns_the_same_from_photos(tinted, features):
+    write_network("net.onnx")
+    here = bigsub.learn("in", "here", features=features)
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster:
+        compute = bigsub.Compute(scheduler=cluster)
+        there = bigsub.learn("in", "there", features=features, compute=compute)
+    assert here.added == there.added == len(tinted)
+    assert_array_equal(*(bigsub.open_store(f"{at}/store").images for at in ("here", "there")))
+    assert_allclose(
+        *(bigsub.load(f"{at}/model").components_ for at in ("here", "there")), atol=1e-4
+    )
 
 
 def test_so_does_a_trained_network(cli, tinted, yunet):
