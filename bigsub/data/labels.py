@@ -119,8 +119,11 @@ def labels_by_name(
     sheet: Sheet, names: np.ndarray, column: str | None, top: str = ""
 ) -> np.ndarray:
     index = finder(names, top, sheet.cells())
-    found = [np.array([index.find(cell) for cell in sheet.column(c)]) for c in range(sheet.width)]
-    name_column = max(range(sheet.width), key=lambda c: len(set(found[c]) - {ABSENT}))
+    columns = range(sheet.width)
+    found = [index.exactly(sheet.column(column)) for column in columns]
+    if max(map(_n_found, found)) < len(names):
+        found = [np.array(list(map(index.find, sheet.column(column)))) for column in columns]
+    name_column = int(np.argmax(list(map(_n_found, found))))
     if sheet.width < 2 or (found[name_column] == ABSENT).all():
         raise InputError(
             f"{sheet.path} needs a column of image names, such as {names[0] if len(names) else ''}"
@@ -152,6 +155,10 @@ def labels_by_name(
                 )
             labels[position] = label
     return labels
+
+
+def _n_found(positions: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(positions[positions != ABSENT] - AMBIGUOUS)))
 
 
 def _which_column(sheet: Sheet, column: str | None) -> InputError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -29,6 +30,10 @@ class NameIndex:
                 _enter(loose, stem if is_ending else tail, position)
         return loose
 
+    def exactly(self, names: list[str]) -> np.ndarray:
+        """As `find` for each, but far quicker, and only if it is spelled as the image's own is."""
+        return np.fromiter(map(self._whole.get, names, repeat(ABSENT)), np.int64, len(names))
+
     def find(self, name: str) -> int:
         """The image's position, or ABSENT, or AMBIGUOUS."""
         name = _normal(name)
@@ -53,8 +58,9 @@ def _enter(index: dict[str, int], key: str, position: int) -> None:
 
 def finder(names: np.ndarray, top: str, cells: Iterable[str]) -> NameIndex:
     """For a table's cells. If they name the source's own folder, `top`, they must all do so."""
-    in_full = NameIndex(f"{top}/{name}" for name in names)
     prefix = f"/{canonical(top)}/"
-    if top and any(prefix in f"/{_normal(cell)}" and in_full.find(cell) >= 0 for cell in cells):
-        return in_full
+    if top and (prefixed := [cell for cell in cells if prefix in f"/{_normal(cell)}"]):
+        in_full = NameIndex(f"{top}/{name}" for name in names)
+        if any(in_full.find(cell) >= 0 for cell in prefixed):
+            return in_full
     return NameIndex(names)
