@@ -91,7 +91,7 @@ def conform(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.nda
         return rows
     _check_range(rows, given)
     scaled = rows.astype(np.float64) * (wanted.white or 1) / (given.white or 1)
-    if np.dtype(wanted.dtype).kind == "f":
+    if np.dtype(wanted.dtype).kind == "f" or not is_finite(scaled):
         return scaled.astype(np.result_type(wanted.dtype, np.float32))
     return in_type(scaled, wanted, "")
 
@@ -133,8 +133,11 @@ class _Conformed(View):
         return 4 * self.inner.slab_bytes
 
     def slabs(self) -> Iterator[np.ndarray]:
-        blocks = self.inner.blocks(max(self.inner.chunk_rows, 64))
-        return (conform(block, self.inner.format, self.format) for block in blocks)
+        given, rows = self.inner.format, max(self.inner.chunk_rows, 64)
+        # Only redrawing would hide a gap from whoever reads these rows.
+        is_redrawn = needs_redrawing(given, self.format)
+        blocks = self.inner.blocks(rows) if is_redrawn else self.inner.unchecked_blocks(rows)
+        return (conform(block, given, self.format) for block in blocks)
 
 
 def _same_shape(given: ImageFormat, wanted: ImageFormat) -> bool:

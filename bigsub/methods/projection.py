@@ -116,7 +116,7 @@ class Projection(ABC):
     def imputes(self) -> bool:
         return False
 
-    def completed(self, block: Any) -> Any:
+    def imputed(self, block: Any) -> Any:
         """If it imputes, with a value in the place of each NaN."""
         return block
 
@@ -150,7 +150,7 @@ class _Filled(View):
     model: Projection
 
     def slabs(self) -> Iterator[np.ndarray]:
-        return map(self.model.completed, self.inner.slabs())
+        return map(self.model.imputed, self.inner.slabs())
 
 
 @dataclass(frozen=True)

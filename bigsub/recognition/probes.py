@@ -85,12 +85,11 @@ def sightings(probe: Probe, model: Published) -> Iterator[Sighting]:
     """The main face first."""
     source, stored = probe.source, model.format
     if isinstance(source, np.ndarray):
-        if source.dtype.kind == "f" and source.shape in (stored.shape, (stored.n_features,)):
-            source = model.projection.completed(source.reshape(1, -1)).reshape(source.shape)
-        if source.dtype.kind not in "buif" or not is_finite(source):
-            raise InputError(f"{probe.name} must hold finite numbers.")
+        may_have_gaps = model.projection.imputes and _is_shaped(source, stored)
+        _check_values(source, probe.name, may_have_gaps=may_have_gaps)
         if not _is_picture(source, stored):
-            yield Sighting(probe.name, _row(source, probe.name, stored))
+            row = _row(source, probe.name, stored)
+            yield Sighting(probe.name, model.projection.imputed(row[None])[0])
             return
     if stored.picture.white is None:
         raise InputError(
@@ -119,6 +118,17 @@ def main_rows(probes: list[Probe], model: Published) -> np.ndarray:
     return np.stack(rows)
 
 
+def _check_values(array: np.ndarray, name: str, *, may_have_gaps: bool) -> None:
+    if may_have_gaps and array.dtype.kind == "f" and not (gaps := np.isnan(array)).all():
+        array = array[~gaps]
+    if array.dtype.kind not in "buif" or not is_finite(array):
+        raise InputError(f"{name} must hold finite numbers.")
+
+
+def _is_shaped(array: np.ndarray, stored: ImageFormat) -> bool:
+    return array.shape in (stored.shape, (stored.n_features,))
+
+
 def _is_one_array(given: Any, stored: ImageFormat) -> bool:
     if not isinstance(given, np.ndarray) or given.dtype.kind not in "buif":
         return False
@@ -129,7 +139,7 @@ def _is_one_array(given: Any, stored: ImageFormat) -> bool:
 
 def _is_picture(array: np.ndarray, stored: ImageFormat) -> bool:
     """Whether it is yet to be prepared as an image file would be."""
-    if array.shape in (stored.shape, (stored.n_features,)) or array.ndim not in (2, 3):
+    if _is_shaped(array, stored) or array.ndim not in (2, 3):
         return False
     if (
         array.dtype != np.uint8
@@ -169,7 +179,7 @@ def _files(where: Place) -> list[Place]:
 
 def _row(array: np.ndarray, name: str, stored: ImageFormat) -> np.ndarray:
     are_greys = array.dtype == np.uint8 and stored.white == 255 and not stored.equalize
-    if array.shape in (stored.shape, (stored.n_features,)) and (stored.white is None or are_greys):
+    if _is_shaped(array, stored) and (stored.white is None or are_greys):
         return array.ravel()
     if stored.descriptor:
         raise InputError(
@@ -177,7 +187,7 @@ def _row(array: np.ndarray, name: str, stored: ImageFormat) -> np.ndarray:
             f"{stored.n_features} features."
         )
     data = ArrayData.of(np.atleast_1d(array)[None]).with_scale()
-    return conformed(data, stored, name, "each image of the model").read()[0]
+    return next(conformed(data, stored, name, "each image of the model").slabs())[0]
 
 
 def as_picture(source: Place | bytes | Image.Image | np.ndarray) -> Image.Image:

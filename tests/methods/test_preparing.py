@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bigsub
 from bigsub import IncrementalPCA
+from bigsub.errors import InputError
 from bigsub.methods.pca.state import PcaState
 from bigsub.storage.model import Model
 from tests.support import faults
@@ -329,6 +330,25 @@ def test_a_job_learns_from_rows_with_gaps_and_its_model_names_them(cli):
     cli("forget", "job.toml", "--label", 3, "--yes")
     assert bigsub.load("m").n_samples_seen_ == 300
     assert bigsub.enroll("m", "new", held[:2, :, ::-1]).added == 2
+
+
+@pytest.mark.parametrize("stored", [np.uint8, np.float32])
+def test_gaps_are_filled_on_the_models_own_scale(cli, stored):
+    (whole, _, labels), (_, gappy, _) = gappy_people(1), gappy_people(2)
+    np.savez("whole.npz", images=whole.astype(stored), labels=labels)
+    cli("ingest", "whole.npz", "s")
+    cli("fit", "s", "m", "-k", 7, "--missing", "impute")
+    for name, images in {"greys": gappy, "shares": gappy / 255}.items():
+        np.save(f"{name}.npy", images)
+        cli("transform", "m", f"{name}.npy", f"of-{name}.npy")
+        named = [found.matches[0].label for found in bigsub.identify("m", images[:16])]
+        assert named == list(map(str, labels[:16]))
+    assert_allclose(np.load("of-shares.npy"), np.load("of-greys.npy"), atol=0.01)
+    for useless in (np.nan * gappy[0], np.nan_to_num(gappy[0], nan=np.inf)):
+        with pytest.raises(InputError, match="must hold finite numbers"):
+            bigsub.identify("m", useless)
+    cli("fit", "s", "plain", "-k", 7)
+    assert "Row 0 contains NaN" in cli.error("transform", "plain", "shares.npy", "out.npy")
 
 
 def test_gaps_widen_a_store_of_bytes():

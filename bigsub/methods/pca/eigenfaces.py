@@ -79,12 +79,12 @@ class Eigenfaces(Linear):
     def imputes(self) -> bool:
         return self.noise is not None
 
-    def completed(self, block: Any) -> Any:
+    def imputed(self, block: Any) -> Any:
         """With its likeliest value in the place of each NaN."""
         if not self.imputes:
             return block
         if not isinstance(block, np.ndarray):
-            return self.completed(block.toarray()) if np.isnan(block.data).any() else block
+            return self.imputed(block.toarray()) if np.isnan(block.data).any() else block
         if block.dtype.kind != "f" or not (gappy := (gaps := np.isnan(block)).any(axis=1)).any():
             return block
         dtype, unit = np.float32 if is_narrow(block.dtype) else np.float64, self.variances[0] or 1
@@ -103,7 +103,7 @@ class Eigenfaces(Linear):
         return block
 
     def apply(self, block: np.ndarray) -> np.ndarray:
-        features = super().apply(self.completed(block))
+        features = super().apply(self.imputed(block))
         if self.whiten:
             features /= self._spreads()
         return features

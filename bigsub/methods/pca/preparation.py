@@ -67,7 +67,7 @@ class Preparation:
         for _ in range((ROUNDS if has_gaps else 1) * impute):
             space = old
             if later.completer:
-                filled = later.completed(sample, np.arange(len(sample)))
+                filled = later.imputed(sample, np.arange(len(sample)))
             for start in range(0, len(filled), ROUND_ROWS):
                 space = absorb(space, later.in_units(filled[start : start + ROUND_ROWS]), recipe)
             completer = later.faces(space, k, narrow=sample.dtype == np.float32, impute=True)
@@ -78,7 +78,7 @@ class Preparation:
             later = replace(later, completer=completer)
         return later
 
-    def completed(self, rows: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    def imputed(self, rows: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """With each row's gaps drawn at random, given its other values. Its id fixes the draw.
 
         The likeliest values would vary too little, and turn the components away from the gaps.
@@ -88,7 +88,7 @@ class Preparation:
         rows = rows.astype(np.result_type(rows.dtype, np.float32), copy=False)
         spreads = np.sqrt(model.variances).astype(rows.dtype)
         drawn = _normals(len(spreads))[ids % DRAWS] * spreads @ model.patterns().astype(rows.dtype)
-        return np.where(gaps, model.completed(rows - drawn) + drawn, rows)
+        return np.where(gaps, model.imputed(rows - drawn) + drawn, rows)
 
     def is_outgrown(self, count: int) -> bool:
         return self.count < SAMPLE_ROWS and count >= 2 * self.count
@@ -171,7 +171,7 @@ class Prepared(View):
         for ids, block in zip(
             self.ids.pieces(height), self.inner.unchecked_blocks(height), strict=True
         ):
-            rows = self.preparation.in_units(self.preparation.completed(block, ids.array()))
+            rows = self.preparation.in_units(self.preparation.imputed(block, ids.array()))
             yield rows.astype(self.format.dtype, copy=False)
 
 
