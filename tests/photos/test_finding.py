@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pillow_heif
 import pytest
 from PIL import ExifTags, Image
@@ -42,6 +43,16 @@ def test_the_landmarks_of_a_crop_lie_on_the_template(photo, yunet):
     (factor, _), *_ = np.linalg.lstsq(np.vander(detection.TEMPLATE, 2), face.landmarks)
     assert abs(factor - 1) < 0.1 and abs((face.landmarks - detection.TEMPLATE).mean()) < 5
     assert crops_of([photo], size="56x48", color=True).shape == (1, 56, 48, 3)
+
+
+def test_a_detector_for_one_size_gives_the_same_crop(photo, yunet):
+    """The published file is fixed at 640x640, and the tests' copy is not."""
+    model = onnx.load(yunet)
+    lengths = model.graph.input[0].type.tensor_type.shape.dim
+    for length, fixed in zip(lengths, (1, 3, 640, 640), strict=True):
+        length.dim_value = fixed
+    onnx.save(model, "fixed.onnx")
+    assert likeness(crops_of([photo]), crops_of([photo], detector="fixed.onnx")) > 0.999
 
 
 def test_phone_photos_give_the_same_crop(photo):
