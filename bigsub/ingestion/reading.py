@@ -64,9 +64,6 @@ class Reading:
         Whether to accept images that `forget` has erased from the store.
     fill_missing : bool, default=False
         Whether to read absent Zarr or HDF5 chunks as blank. Otherwise they are an error.
-    keep_gaps : bool, default=False
-        Whether to store rows with NaN, masked values or empty cells, for PCA with
-        ``missing="impute"``. Otherwise they count as unreadable.
     detect : bool, default=False
         Whether to find the main face in each photo, and align it. The result is 112x112 unless you
         give `size`. It needs the photos extra.
@@ -80,6 +77,9 @@ class Reading:
     input_range : str, default=None
         The values that the network takes for black and white, such as "0:1". The default is "0:255"
         for a network that begins by scaling them, and otherwise "-1:1".
+    keep_gaps : bool, default=False
+        Whether to store rows with NaN, masked values or empty cells, for PCA with
+        ``missing="impute"``. Otherwise they count as unreadable.
 
     Examples
     --------

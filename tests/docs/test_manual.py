@@ -152,6 +152,7 @@ MISTAKES = """
 ingest sizes new
 ingest broken new
 ingest photos new --detect
+ingest gaps.npy new
 ingest photos faces --detector other.onnx
 ingest ambiguous new
 ingest two.npz new
@@ -186,6 +187,7 @@ def prepare_mistakes():
     Path("broken/s1/2.png").write_bytes(Path("broken/s1/1.png").read_bytes()[:60])
     np.savez("two.npz", a=images, b=images)
     np.save("unlabelled.npy", images)
+    np.save("gaps.npy", np.where(np.eye(8), np.nan, images))
     zarr.create_array("holes.zarr", shape=(8, 8, 8), chunks=(2, 8, 8), dtype="u1")[:6] = images
     for source, store in [("photos", "store"), ("photos", "damaged"), ("photos", "test")]:
         bigsub.ingest(source, store)
