@@ -7,7 +7,12 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from bigsub import ICDCA
 from pipelines.experiments.data import Labelled, shuffled_ranks
-from pipelines.experiments.incremental_lda import GsvdLda, SequentialLda, SpanningSetLda
+from pipelines.experiments.incremental_lda import (
+    BatchGsvdLda,
+    GsvdLda,
+    SequentialLda,
+    SpanningSetLda,
+)
 from pipelines.experiments.protocol import Contender, Results, follow, nearest_neighbor
 
 TEST_SHARE = 0.3
@@ -28,6 +33,7 @@ def experiment(data: Labelled, k: int, seed: int) -> Results:
     contenders = {
         "batch LDA": Contender(lda, "refit"),
         "sequential LDA": Contender(SequentialLda(k, span)),
+        "batch GSVD-LDA": Contender(BatchGsvdLda(k), "refit"),
         "Kim's": Contender(SpanningSetLda(k)),
         "GSVD-ILDA": Contender(GsvdLda(k)),
         "ICDCA, paper's form": Contender(ICDCA(k, spare=0, units="shared")),

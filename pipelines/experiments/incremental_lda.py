@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.linalg
+from sklearn.base import BaseEstimator
 
 from bigsub.linalg.eigenspace import Eigenspace, Recipe, absorb, merge
 
@@ -97,3 +98,18 @@ class GsvdLda(_TotalScatterLda):
         self.total = total = absorb(self.total, X, self.recipe)
         self.coefficients = (means - total.mean) @ total.basis.T / total.eigenvalues
         self._solve(np.sqrt(self.counts)[:, None] * self.coefficients)
+
+
+class BatchGsvdLda(BaseEstimator):
+    """What those two approximate: the total scatter is cut once, with all the rows at hand."""
+
+    def __init__(self, k: int) -> None:
+        self.k = k
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "BatchGsvdLda":
+        self.whole_ = GsvdLda(self.k)
+        self.whole_.partial_fit(X, y)
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return self.whole_.transform(X)

@@ -78,8 +78,9 @@ def test_the_second_papers_experiment(real):
         ]
         accuracy = {name: np.mean([run[name] for run in runs]) for name in runs[0]}
         assert accuracy["ICDCA, our defaults"] > accuracy["batch LDA"] - 3, data.title
-        for name in ("sequential LDA", "Kim's", "GSVD-ILDA"):
-            assert accuracy[name] > accuracy["batch LDA"] - 3, (data.title, name)
+        assert accuracy["sequential LDA"] > accuracy["batch LDA"] - 3, data.title
+        for name in ("Kim's", "GSVD-ILDA"):
+            assert accuracy[name] > accuracy["batch GSVD-LDA"] - 3, (data.title, name)
 
 
 def test_verification_on_people_never_seen(real):
