@@ -64,7 +64,10 @@ def test_commands_import_only_what_they_need():
     assert not imported("fit", "x.npy", "model") & {"sklearn", "distributed"}
 
 
-def test_ctrl_c_has_its_own_status(cli, monkeypatch):
+def test_ctrl_c_has_its_own_status(cli, monkeypatch, request):
+    # A shell starts its background jobs with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     monkeypatch.setattr("bigsub.verify", lambda *_, **__: signal.raise_signal(signal.SIGINT))
     assert cli.attempt("verify", "store").status == 130
 
