@@ -91,9 +91,13 @@ def conform(rows: np.ndarray, given: ImageFormat, wanted: ImageFormat) -> np.nda
         return rows
     _check_range(rows, given)
     scaled = rows.astype(np.float64) * (wanted.white or 1) / (given.white or 1)
-    if np.dtype(wanted.dtype).kind == "f" or not is_finite(scaled):
-        return scaled.astype(np.result_type(wanted.dtype, np.float32))
-    return in_type(scaled, wanted, "")
+    if np.dtype(wanted.dtype).kind != "f":
+        if is_finite(scaled):
+            return in_type(scaled, wanted, "")
+        # A complete row comes out the same whether or not its neighbours have gaps.
+        is_complete = np.isfinite(scaled).all(axis=1)
+        scaled[is_complete] = in_type(scaled[is_complete], wanted, "")
+    return scaled.astype(np.result_type(wanted.dtype, np.float32))
 
 
 def in_type(rows: np.ndarray, stored: ImageFormat, title: str) -> np.ndarray:

@@ -351,6 +351,19 @@ def test_gaps_are_filled_on_the_models_own_scale(cli, stored):
     assert "Row 0 contains NaN" in cli.error("transform", "plain", "shares.npy", "out.npy")
 
 
+def test_a_gap_changes_the_features_of_no_other_row(cli):
+    whole = gappy_people(1)[0].astype(np.uint8)
+    np.save("greys.npy", whole)
+    cli("fit", "greys.npy", "m", "-k", 7, "--missing", "impute")
+    shares = np.random.default_rng(0).random(whole.shape)
+    np.save("whole.npy", shares)
+    shares[-1, 0, 0] = np.nan
+    np.save("gappy.npy", shares)
+    for name in ("whole", "gappy"):
+        cli("transform", "m", f"{name}.npy", f"of-{name}.npy")
+    assert_allclose(np.load("of-gappy.npy")[:-1], np.load("of-whole.npy")[:-1], atol=0.01)
+
+
 def test_gaps_widen_a_store_of_bytes():
     whole, gappy, _ = gappy_people(1)
     gappy[0], gappy[1, 0, 0] = np.nan, np.inf
